@@ -1,0 +1,1 @@
+"""The SDK. It imports no server library."""

@@ -1,0 +1,1 @@
+"""Thin layers that fit the SDK to other frameworks."""

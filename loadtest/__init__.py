@@ -1,0 +1,1 @@
+"""Benchmarks, quality assessments and load generators."""

@@ -1,0 +1,1 @@
+"""The API definition and the wire rules that SDK, router and shard share."""

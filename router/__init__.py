@@ -1,0 +1,1 @@
+"""The stateless front: authenticates, limits, and forwards each call to its shard."""

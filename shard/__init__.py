@@ -1,0 +1,1 @@
+"""The process that owns a part of the ring: its storage, memory rules, recall and learning."""

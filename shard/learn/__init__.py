@@ -1,0 +1,1 @@
+"""Turning talk into facts, episodes and a profile, off the request path."""

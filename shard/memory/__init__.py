@@ -1,0 +1,1 @@
+"""What a scope remembers, and the rules by which that changes."""

@@ -1,0 +1,1 @@
+"""Finding what matters to a query, and wording it for a prompt."""

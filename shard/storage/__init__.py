@@ -1,0 +1,1 @@
+"""Sealed, durable rows per scope. Nothing here knows what a row means."""
