@@ -1,0 +1,254 @@
+"""The bucket: a directory, S3, GCS or Azure behind five calls.
+
+What a call has written is durable when it returns. A failure raises UnavailableError, and is
+never reported as "absent".
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import obstore
+from obstore import exceptions, store
+
+from memshard.common.disk import Disk
+from memshard.common.settings import setting
+from memshard.protos.errors import InvalidArgumentError, UnavailableError
+
+Paths = list[str]
+
+
+@dataclass(frozen=True)
+class BucketSettings:
+    bucket: str = setting("", "A directory, or an s3://, gs:// or az:// URL. Must be unversioned.")
+    bucket_endpoint: str = setting("", "The object store's URL, when it is not the provider's own.")
+    bucket_region: str = setting("", "The S3 region.")
+    bucket_access_key: str = setting("", "S3 access key id, or Azure account name.", secret=True)
+    bucket_secret_key: str = setting(
+        "", "S3 secret key, Azure account key, or GCS service account JSON.", secret=True
+    )
+    bucket_ambient_credentials: bool = setting(
+        False, "Without keys, take credentials from the environment or the cloud's metadata server."
+    )
+    bucket_timeout_s: float = setting(10.0, "How long the object store may stay silent.")
+
+
+class Bucket(ABC):
+    """Paths are relative, with `/` between their parts."""
+
+    @staticmethod
+    def open(settings: BucketSettings) -> "Bucket":
+        if not settings.bucket:
+            raise InvalidArgumentError("--bucket is required: a directory or a URL")
+        url = urlsplit(settings.bucket)
+        if url.scheme == "file":
+            return DirectoryBucket(Path(unquote(url.path)))
+        if "://" not in settings.bucket:
+            return DirectoryBucket(Path(settings.bucket))
+        return CloudBucket(url.scheme, settings)
+
+    @abstractmethod
+    async def get(self, path: str) -> bytes | None: ...
+
+    @abstractmethod
+    async def put(self, path: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    async def create(self, path: str, data: bytes) -> bool:
+        """Write unless the path exists. A retried request can meet its own object: compare."""
+
+    @abstractmethod
+    async def delete(self, path: str, *, shred: bool = False) -> None:
+        """A missing path is no error. `shred` overwrites first, where the store allows it."""
+
+    @abstractmethod
+    async def list(self, prefix: str) -> Paths:
+        """Every full path below the folder `prefix`, at any depth, sorted."""
+
+
+class DirectoryBucket(Bucket):
+    """obstore's own directory store does not fsync, so this one writes the files itself."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.absolute()
+        self._incoming = self._root / ".incoming"
+        self._disk = Disk()
+        self._found_root = False
+
+    async def get(self, path: str) -> bytes | None:
+        with _reporting_failure():
+            return await asyncio.to_thread(self._read, path)
+
+    async def put(self, path: str, data: bytes) -> None:
+        with _reporting_failure():
+            await asyncio.to_thread(self._write, path, data, replace=True)
+
+    async def create(self, path: str, data: bytes) -> bool:
+        with _reporting_failure():
+            return await asyncio.to_thread(self._write, path, data, replace=False)
+
+    async def delete(self, path: str, *, shred: bool = False) -> None:
+        with _reporting_failure():
+            await asyncio.to_thread(self._delete, path, shred)
+
+    async def list(self, prefix: str) -> Paths:
+        with _reporting_failure():
+            return await asyncio.to_thread(self._list, prefix)
+
+    def _file(self, path: str) -> Path:
+        if path.startswith("/") or any(part.startswith(".") for part in path.split("/")):
+            raise InvalidArgumentError("a bucket path is relative, and no part starts with a dot")
+        # A root that was there and is gone is an unmounted volume, not an empty bucket.
+        if self._root.is_dir():
+            self._found_root = True
+        elif self._found_root:
+            raise FileNotFoundError(f"{self._root} is gone")
+        return self._root / path
+
+    def _read(self, path: str) -> bytes | None:
+        file = self._file(path)
+        try:
+            return file.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def _write(self, path: str, data: bytes, *, replace: bool) -> bool:
+        file = self._file(path)
+        self._disk.make_directory(self._incoming)
+        self._disk.make_directory(file.parent)
+        draft = self._incoming / f"{_draft_stem(path)}.{secrets.token_hex(8)}"
+        try:
+            self._disk.write_file(draft, data)
+            (os.replace if replace else os.link)(draft, file)
+        except FileExistsError:
+            return False
+        finally:
+            draft.unlink(missing_ok=True)
+            self._disk.sync_directory(file.parent)
+        return True
+
+    def _delete(self, path: str, shred: bool) -> None:
+        file = self._file(path)
+        # A crash during a write leaves a draft, which is one more copy of what must go.
+        for copy in (*self._incoming.glob(f"{_draft_stem(path)}.*"), file):
+            with contextlib.suppress(FileNotFoundError):
+                if shred:
+                    self._disk.zero_file(copy)
+                copy.unlink()
+                self._disk.sync_directory(copy.parent)
+
+    def _list(self, prefix: str) -> Paths:
+        def fail(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):
+                raise error
+
+        return sorted(
+            Path(folder, name).relative_to(self._root).as_posix()
+            for folder, _, names in os.walk(self._file(prefix), onerror=fail)
+            if folder != str(self._incoming)
+            for name in names
+        )
+
+
+class CloudBucket(Bucket):
+    def __init__(self, scheme: str, settings: BucketSettings) -> None:
+        timeout = timedelta(seconds=settings.bucket_timeout_s)
+        config = _cloud_config(scheme, settings)
+        client = {
+            "allow_http": settings.bucket_endpoint.startswith("http://"),
+            "connect_timeout": timeout / 4,
+            "read_timeout": timeout,
+            # Silence is bounded above. This bounds a large object on a slow link.
+            "timeout": timeout * 30,
+        }
+        retry = {"max_retries": 2, "retry_timeout": timeout}
+        from_url: Any = store.from_url
+        try:
+            self._store = from_url(
+                settings.bucket, config=config, client_options=client, retry_config=retry
+            )
+        except (exceptions.BaseError, ValueError) as error:
+            raise InvalidArgumentError(f"--bucket cannot be opened: {error}") from None
+
+    async def get(self, path: str) -> bytes | None:
+        with _reporting_failure():
+            try:
+                found = await obstore.get_async(self._store, path)
+            except FileNotFoundError as error:
+                # A missing bucket is a 404 too, and says nothing about the object.
+                if "NoSuchBucket" in str(error) or "ContainerNotFound" in str(error):
+                    raise
+                return None
+            return bytes(await found.bytes_async())
+
+    async def put(self, path: str, data: bytes) -> None:
+        with _reporting_failure():
+            await obstore.put_async(self._store, path, data, use_multipart=False)
+
+    async def create(self, path: str, data: bytes) -> bool:
+        with _reporting_failure():
+            try:
+                await obstore.put_async(self._store, path, data, mode="create")
+            except exceptions.AlreadyExistsError:
+                return False
+            return True
+
+    async def delete(self, path: str, *, shred: bool = False) -> None:
+        with _reporting_failure():
+            try:
+                await obstore.delete_async(self._store, path)
+            except FileNotFoundError:
+                # GCS and Azure report a missing object. `get` tells it from a missing bucket.
+                await self.get(path)
+
+    async def list(self, prefix: str) -> Paths:
+        with _reporting_failure():
+            found = await obstore.list(self._store, prefix or None, chunk_size=1000).collect_async()
+            return sorted(item["path"] for item in found)
+
+
+# For each scheme: the provider's names for access key, secret key and endpoint.
+_CONFIG_NAMES = {
+    "s3": ("access_key_id", "secret_access_key", "endpoint"),
+    "gs": (None, "service_account_key", "base_url"),
+    "az": ("account_name", "account_key", "endpoint"),
+}
+
+
+def _cloud_config(scheme: str, settings: BucketSettings) -> dict[str, str]:
+    if scheme not in _CONFIG_NAMES:
+        raise InvalidArgumentError("--bucket must be a directory, or an s3://, gs:// or az:// URL")
+    names = _CONFIG_NAMES[scheme]
+    values = (settings.bucket_access_key, settings.bucket_secret_key, settings.bucket_endpoint)
+    has_keys = settings.bucket_secret_key and (settings.bucket_access_key or names[0] is None)
+    # Given no keys, obstore asks the cloud's metadata address, whatever the endpoint.
+    if not has_keys and not settings.bucket_ambient_credentials:
+        raise InvalidArgumentError(
+            "the bucket needs MEMSHARD_BUCKET_ACCESS_KEY and MEMSHARD_BUCKET_SECRET_KEY, "
+            "or --bucket-ambient-credentials"
+        )
+    config = {name: value for name, value in zip(names, values, strict=True) if name and value}
+    if scheme == "s3" and settings.bucket_region:
+        config["region"] = settings.bucket_region
+    return config
+
+
+def _draft_stem(path: str) -> str:
+    return hashlib.blake2b(path.encode(), digest_size=12).hexdigest()
+
+
+@contextlib.contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, exceptions.BaseError) as error:
+        raise UnavailableError(f"the bucket failed: {str(error).partition(chr(10))[0]}") from error
