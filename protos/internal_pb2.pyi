@@ -1,0 +1,55 @@
+from memshard.protos import memory_pb2 as _memory_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Nothing(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class JoinSharedRequest(_message.Message):
+    __slots__ = ("shared",)
+    SHARED_FIELD_NUMBER: _ClassVar[int]
+    shared: _memory_pb2.Scope
+    def __init__(self, shared: _Optional[_Union[_memory_pb2.Scope, _Mapping]] = ...) -> None: ...
+
+class EraseUserRequest(_message.Message):
+    __slots__ = ("request_id", "cleared", "shared_messages")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    CLEARED_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    cleared: _containers.RepeatedCompositeFieldContainer[_memory_pb2.Scope]
+    shared_messages: int
+    def __init__(self, request_id: _Optional[str] = ..., cleared: _Optional[_Iterable[_Union[_memory_pb2.Scope, _Mapping]]] = ..., shared_messages: _Optional[int] = ...) -> None: ...
+
+class EraseUserResponse(_message.Message):
+    __slots__ = ("removal", "uncleared")
+    REMOVAL_FIELD_NUMBER: _ClassVar[int]
+    UNCLEARED_FIELD_NUMBER: _ClassVar[int]
+    removal: _memory_pb2.Removal
+    uncleared: _containers.RepeatedCompositeFieldContainer[_memory_pb2.Scope]
+    def __init__(self, removal: _Optional[_Union[_memory_pb2.Removal, _Mapping]] = ..., uncleared: _Optional[_Iterable[_Union[_memory_pb2.Scope, _Mapping]]] = ...) -> None: ...
+
+class ForgetAuthorRequest(_message.Message):
+    __slots__ = ("request_id", "author")
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    AUTHOR_FIELD_NUMBER: _ClassVar[int]
+    request_id: str
+    author: str
+    def __init__(self, request_id: _Optional[str] = ..., author: _Optional[str] = ...) -> None: ...
+
+class ArchiveReport(_message.Message):
+    __slots__ = ("idle_scopes", "facts", "episodes", "purged_scopes")
+    IDLE_SCOPES_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    EPISODES_FIELD_NUMBER: _ClassVar[int]
+    PURGED_SCOPES_FIELD_NUMBER: _ClassVar[int]
+    idle_scopes: int
+    facts: int
+    episodes: int
+    purged_scopes: int
+    def __init__(self, idle_scopes: _Optional[int] = ..., facts: _Optional[int] = ..., episodes: _Optional[int] = ..., purged_scopes: _Optional[int] = ...) -> None: ...
