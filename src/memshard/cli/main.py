@@ -73,3 +73,7 @@ class _PrintVersion(argparse.Action):
 
         print(f"memshard {version('memshard')}")
         parser.exit()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
