@@ -25,7 +25,7 @@ class LearnSettings:
     model_timeout_s: float = setting(120.0, "The longest wait for one reply of the model.")
     model_connect_timeout_s: float = setting(10.0, "The longest wait to connect to the model.")
     model_concurrency: int = setting(8, "The most model requests in flight, for each shard.")
-    model_input_tokens: int = setting(4000, "The most tokens of turns in one model request.")
+    model_input_tokens: int = setting(8000, "The most tokens of turns in one model request.")
     model_output_tokens: int = setting(2000, "The most tokens in one reply of the model.")
     model_token_parameter: str = setting(
         "max_tokens", f"The parameter that carries that limit: {', '.join(TOKEN_PARAMETERS)}."
