@@ -11,16 +11,12 @@ MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_COUNTS = {
-    **{"a": 1, "an": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6},
-    **{"seven": 7, "eight": 8, "nine": 9, "ten": 10, "eleven": 11, "twelve": 12},
-    **{"fifteen": 15, "twenty": 20, "a couple of": 2, "a couple": 2, "a few": 3, "several": 3},
-}
-_DAYS_AWAY = {
-    **{"day before yesterday": -2, "yesterday": -1, "last night": -1},
-    **{"day after tomorrow": 2, "tomorrow": 1},
-    **{"today": 0, "tonight": 0, "this morning": 0, "this afternoon": 0, "this evening": 0},
-}
+_NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
+_COUNTS = {word: count for count, word in enumerate(_NUMBERS.split(), 1)}
+_COUNTS |= {"a": 1, "an": 1, "a couple of": 2, "a couple": 2, "a few": 3, "several": 3}
+_DAYS_AWAY = {"day before yesterday": -2, "yesterday": -1, "last night": -1}
+_DAYS_AWAY |= {"today": 0, "tonight": 0, "this morning": 0, "this afternoon": 0, "this evening": 0}
+_DAYS_AWAY |= {"day after tomorrow": 2, "tomorrow": 1}
 _SEASON_STARTS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _SATURDAY = 5
 

@@ -1,5 +1,6 @@
 """What predicates mean. Duplicates and supersession follow from this alone, never from a model."""
 
+import hashlib
 import itertools
 import re
 import tomllib
@@ -42,6 +43,8 @@ class Predicate:
     milestone: bool = False
     """A change recompiles the profile at once."""
     one_per_topic: bool = False
+    repeats: bool = False
+    """Each statement at a new time is a new fact, not a duplicate."""
 
 
 class _PredicateEntry(msgspec.Struct, forbid_unknown_fields=True):
@@ -53,6 +56,7 @@ class _PredicateEntry(msgspec.Struct, forbid_unknown_fields=True):
     keywords: str = ""
     always: bool = False
     milestone: bool = False
+    repeats: bool = False
     aliases: list[str] = []
 
 
@@ -87,6 +91,8 @@ class Schema:
     """The known predicates. An unknown one is allowed, and holds many values."""
 
     def __init__(self) -> None:
+        self.identity = ""
+        """A digest of what was loaded, for indexes that are derived from it."""
         self._predicates: dict[str, Predicate] = {}
         self._aliases: dict[str, str] = {}
         self._relations: dict[str, str] = {}
@@ -103,6 +109,8 @@ class Schema:
                 schema._add(msgspec.convert(parsed, _File))
             except (OSError, ValueError, msgspec.ValidationError) as error:
                 raise SchemaError(f"predicate file {source}: {error}") from error
+        loaded = repr((schema._predicates, schema._aliases, schema._choices))
+        schema.identity = hashlib.sha256(loaded.encode()).hexdigest()[:16]
         return schema
 
     def __iter__(self) -> Iterator[Predicate]:
