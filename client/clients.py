@@ -10,7 +10,7 @@ from memshard.client.facts import Facts
 from memshard.client.person import Person
 from memshard.client.records import Records
 from memshard.client.results import Fact, Review
-from memshard.client.session import Session, check_seconds
+from memshard.client.session import Patience, Session, check_seconds
 from memshard.client.steps import (
     AsyncDriver,
     Awaits,
@@ -32,6 +32,9 @@ class AsyncMemory(Conversation, Facts, Person, Records, Awaits):
 
 
 M = TypeVar("M", Memory, AsyncMemory)
+
+# Long enough to redial a router that has come back, short enough not to hold up a reply.
+_RECALL_RETRY_SECONDS = 0.6
 
 
 class Options(TypedDict, total=False):
@@ -57,13 +60,15 @@ class _Tenant(Generic[M]):
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"unknown option {min(unknown)!r}; the options are {known}")
         timeout = check_seconds("timeout", options.get("timeout", 15))
+        recall = check_seconds("recall_timeout", options.get("recall_timeout", min(timeout, 3)))
+        long = check_seconds("long_timeout", options.get("long_timeout", max(timeout, 120)))
         self._memory: Callable[[Session, str, str], M] = memory
         self._session = Session(
             driver,
             options.get("agent"),
-            timeout,
-            check_seconds("recall_timeout", options.get("recall_timeout", min(timeout, 3))),
-            check_seconds("long_timeout", options.get("long_timeout", max(timeout, 120))),
+            usual=Patience(timeout, timeout),
+            recall=Patience(recall, _RECALL_RETRY_SECONDS),
+            long=Patience(long, timeout),
         )
 
     def user(self, id: str) -> M:

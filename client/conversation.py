@@ -14,7 +14,7 @@ from memshard.client import encoding
 from memshard.client.encoding import Filters, JsonObject, Turn, When
 from memshard.client.results import Message, Rating, Recall, Remembered, Removal
 from memshard.client.scope import Scope
-from memshard.client.session import check_seconds, send
+from memshard.client.session import Patience, check_seconds, send
 from memshard.client.steps import Page, Steps, listing, operation
 from memshard.protos import errors
 from memshard.protos import memory_pb2 as pb
@@ -31,8 +31,6 @@ _CALLERS_OWN_ERRORS = (
     errors.NotFoundError,
     errors.FailedPreconditionError,
 )
-# Long enough to redial a router that has come back, short enough not to hold up a reply.
-_RECALL_RETRY_SECONDS = 0.4
 
 
 class Conversation(Scope):
@@ -58,10 +56,9 @@ class Conversation(Scope):
         """
         if not isinstance(learn, str) or learn not in _LEARN:
             raise errors.InvalidArgumentError('learn must be "background", "wait" or "off"')
+        patience = self._session.long if learn == "wait" else self._session.usual
         if timeout is not None:
-            check_seconds("timeout", timeout)
-        elif learn == "wait":
-            timeout = self._session.long_timeout
+            patience = Patience(check_seconds("timeout", timeout), timeout)
         defaults = {
             "conversation": conversation,
             "metadata_json": metadata,
@@ -74,7 +71,7 @@ class Conversation(Scope):
         for batch in encoding.in_batches(encoding.build_messages(messages, defaults)):
             try:
                 reply = yield from self._call(
-                    "Remember", timeout, messages=batch, learn=_LEARN[learn]
+                    "Remember", patience, messages=batch, learn=_LEARN[learn]
                 )
             except errors.MemshardError as error:
                 if done := len(total.message_ids):
@@ -106,11 +103,10 @@ class Conversation(Scope):
         `limit` (10) applies to each layer, and `max_tokens` (1,500) to `text`. `also` adds groups
         and organizations. With `strict`, a failure of the cluster is retried and then raised.
         """
-        session = self._session
-        if timeout is None:
-            timeout = session.timeout if strict else session.recall_timeout
-        else:
-            check_seconds("timeout", timeout)
+        patience = self._session.usual if strict else self._session.recall
+        if timeout is not None:
+            retry_seconds = timeout if strict else patience.retry_seconds
+            patience = Patience(check_seconds("timeout", timeout), retry_seconds)
         fields = {
             "scope": self._scope,
             "query": query,
@@ -125,9 +121,8 @@ class Conversation(Scope):
             "at": at,
         }
         request = encoding.build(pb.RecallRequest, fields)
-        retry_seconds = timeout if strict else _RECALL_RETRY_SECONDS
         try:
-            reply = yield from send("Recall", request, timeout, retry_seconds)
+            reply = yield from send("Recall", request, patience)
         except errors.MemshardError as error:
             if strict or isinstance(error, _CALLERS_OWN_ERRORS):
                 raise
@@ -182,7 +177,7 @@ class Conversation(Scope):
     @operation
     def erase(self) -> Steps[Removal]:
         """Remove the whole scope for good, from backups too."""
-        return Removal((yield from self._call("Erase", self._session.long_timeout)))
+        return Removal((yield from self._call("Erase", self._session.long)))
 
     @operation
     def rate(self, query: str, item_id: str, helpful: bool) -> Steps[Rating]:

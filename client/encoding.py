@@ -23,7 +23,7 @@ class Model(Protocol):
     def model_dump(self) -> dict[str, Any]: ...
 
 
-Turn = str | Mapping[str, Any] | Model
+Turn = str | Mapping[str, Any] | Model | pb.Message
 
 
 class Filters(TypedDict, total=False):
@@ -82,14 +82,13 @@ def build_filter(filters: Filters) -> pb.Filter | None:
 
 def build_messages(turns: Turn | Iterable[Turn], defaults: dict[str, Any]) -> list[pb.Message]:
     """`defaults` holds the fields for turns that do not set their own."""
-    if isinstance(turns, str | bytes | Mapping) or hasattr(turns, "model_dump"):
-        return [_build_message(turns, defaults)]
-    if not isinstance(turns, Iterable):
-        return [_build_message(turns, defaults)]
+    is_one_turn = isinstance(turns, str | bytes | Mapping) or hasattr(turns, "model_dump")
+    if is_one_turn or not isinstance(turns, Iterable):
+        return [build_message(turns, defaults)]
     messages = []
     for index, turn in enumerate(turns):
         try:
-            messages.append(_build_message(turn, defaults))
+            messages.append(build_message(turn, defaults))
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"messages[{index}]: {error}") from None
     return messages
@@ -124,11 +123,13 @@ def in_batches(items: Iterable[M]) -> Iterator[list[M]]:
         yield batch
 
 
-def _build_message(turn: object, defaults: dict[str, Any]) -> pb.Message:
+def build_message(turn: object, defaults: dict[str, Any]) -> pb.Message:
     if isinstance(turn, str):
         fields = {**defaults, "content": turn}
     elif isinstance(turn, Mapping):
         fields = _turn_fields(turn, defaults)
+    elif isinstance(turn, pb.Message):
+        fields = {**defaults}
     elif hasattr(turn, "model_dump"):
         fields = _turn_fields(turn.model_dump(), defaults)
     else:
@@ -136,6 +137,8 @@ def _build_message(turn: object, defaults: dict[str, Any]) -> pb.Message:
             f"a message is a str, a dict or an OpenAI message, not {type(turn).__name__}"
         )
     message = build(pb.Message, fields)
+    if isinstance(turn, pb.Message):
+        message.MergeFrom(turn)
     # Checked here too, so that a long list is refused before any of it is stored.
     if (size := message.ByteSize()) > limits.CONTENT_BYTES:
         limits.check_size("content", message.content, limits.CONTENT_BYTES)
@@ -153,7 +156,7 @@ def _turn_fields(turn: Mapping[str, Any], defaults: dict[str, Any]) -> dict[str,
         elif key == "content":
             fields["parts_json" if isinstance(value, list | tuple) else "content"] = value
         elif key == "metadata":
-            shared = defaults["metadata_json"]
+            shared: Any = defaults.get("metadata_json")
             mergeable = isinstance(shared, Mapping) and isinstance(value, Mapping)
             fields["metadata_json"] = {**shared, **value} if mergeable else value
         else:

@@ -47,7 +47,7 @@ class Person(Scope):
     @operation
     def compile_profile(self) -> Steps[Profile]:
         """Write the profile's narrative again now."""
-        return Profile((yield from self._call("CompileProfile", self._session.long_timeout)))
+        return Profile((yield from self._call("CompileProfile", self._session.long)))
 
     @operation
     def add_episode(

@@ -26,7 +26,7 @@ class Records(Scope):
             raise InvalidArgumentError("records must be a list or iterator of exported records")
         total = pb.ImportResponse()
         for batch in in_batches(map(parse_record, records)):
-            reply = yield from self._call("Import", self._session.long_timeout, records=batch)
+            reply = yield from self._call("Import", self._session.long, records=batch)
             total.stored += reply.stored
             total.skipped += reply.skipped
         return Imported(total)

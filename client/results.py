@@ -123,9 +123,14 @@ class Message(Result):
     @property
     def text(self) -> str:
         """The words of the content, whatever its shape."""
-        if isinstance(self.content, list):
-            return "\n".join(p.get("text", "") for p in self.content if p.get("type") == "text")
-        return self.content or ""
+        return text_of(self.content)
+
+
+def text_of(content: str | Iterable[Json] | None) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    texts = (part for part in content if isinstance(part, dict) and part.get("type") == "text")
+    return "\n".join(str(part.get("text", "")) for part in texts)
 
 
 class Source(Result):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from memshard.client.encoding import build
-from memshard.client.session import Session
+from memshard.client.session import Patience, Session
 from memshard.client.steps import Page, Steps
 from memshard.protos import memory_pb2 as pb
 
@@ -33,9 +33,9 @@ class Scope:
     def __repr__(self) -> str:
         return f"{self.kind}({self.id!r})"
 
-    def _call(self, name: str, timeout: float | None = None, /, **fields: Any) -> Steps[Any]:
+    def _call(self, name: str, patience: Patience | None = None, /, **fields: Any) -> Steps[Any]:
         fields["scope"] = self._scope
-        return self._session.call(name, fields, timeout)
+        return self._session.call(name, fields, patience)
 
     def _list(
         self, name: str, items: str, wrap: Callable[[Any], T], /, **fields: Any

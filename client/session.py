@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from memshard.client.encoding import build
 from memshard.client.steps import Driver, Page, Steps
@@ -23,23 +23,31 @@ _LONGEST_PAUSE_SECONDS = 0.5
 _SHORTEST_ATTEMPT_SECONDS = 0.05
 
 
+class Patience(NamedTuple):
+    seconds: float
+    """For the whole call."""
+    retry_seconds: float
+    """From its first failure. A slow job is worth waiting for longer than a dead server."""
+
+
 @dataclass(frozen=True, slots=True)
 class Session:
     """What a client shares with its scopes."""
 
     driver: Driver
     agent: str | None
-    timeout: float
-    recall_timeout: float
-    long_timeout: float
+    usual: Patience
+    recall: Patience
+    long: Patience
 
-    def call(self, name: str, fields: dict[str, Any], timeout: float | None = None) -> Steps[Any]:
+    def call(
+        self, name: str, fields: dict[str, Any], patience: Patience | None = None
+    ) -> Steps[Any]:
         operation = MEMORY[name]
         if operation.writes:
             fields["request_id"] = os.urandom(16).hex()
         request = build(operation.request, fields)
-        timeout = self.timeout if timeout is None else timeout
-        return (yield from send(name, request, timeout, timeout))
+        return (yield from send(name, request, patience or self.usual))
 
     def pages(
         self, name: str, fields: dict[str, Any], items: Callable[[Any], Iterable[T]]
@@ -50,24 +58,26 @@ class Session:
         return Page(list(items(reply)), rest)
 
 
-def send(name: str, request: Any, timeout: float, retry_seconds: float) -> Steps[Any]:
-    """Return the reply. No attempt starts later than `retry_seconds` after the first."""
+def send(name: str, request: Any, patience: Patience) -> Steps[Any]:
     operation = MEMORY[name]
     payload = request.SerializeToString()
     if len(payload) > limits.REQUEST_BYTES:
         limits.check_count("the request's size in bytes", len(payload), limits.REQUEST_BYTES)
-    started, seconds_left, backoff = time.monotonic(), timeout, _FIRST_PAUSE_SECONDS
+    seconds_left, backoff = patience.seconds, _FIRST_PAUSE_SECONDS
+    deadline = time.monotonic() + seconds_left
+    last_start = deadline - _SHORTEST_ATTEMPT_SECONDS
     while True:
         try:
             return operation.response.FromString((yield operation, payload, seconds_left))
         except (UnavailableError, OverloadedError) as error:
             pause = error.retry_after_ms / 1000 + backoff * random.uniform(0.5, 1)
-            next_start = time.monotonic() - started + pause
-            if next_start > min(retry_seconds, timeout - _SHORTEST_ATTEMPT_SECONDS):
+            now = time.monotonic()
+            last_start = min(last_start, now + patience.retry_seconds)
+            if now + pause > last_start:
                 raise
         yield pause
         backoff = min(backoff * 2, _LONGEST_PAUSE_SECONDS)
-        seconds_left = max(timeout - (time.monotonic() - started), _SHORTEST_ATTEMPT_SECONDS)
+        seconds_left = max(deadline - time.monotonic(), _SHORTEST_ATTEMPT_SECONDS)
 
 
 def check_seconds(name: str, seconds: float) -> float:

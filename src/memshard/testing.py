@@ -11,6 +11,7 @@ import contextlib
 import importlib.util
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -76,11 +77,7 @@ class Server:
         """Return once it serves. A later start uses the same port and data."""
         if self._process is not None:
             raise FailedPreconditionError("the server is already running")
-        if importlib.util.find_spec("memshard.cli") is None:
-            raise FailedPreconditionError(
-                "memshard-client holds no server: install the full memshard package for tests"
-            )
-        command = [sys.executable, "-m", "memshard", "serve", "--data", str(self.data)]
+        command = [*_memshard_command(), "serve", "--data", str(self.data)]
         command += ["--port", str(self.port), "--shards", str(self.shards), *self.flags]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("MEMSHARD_")}
         earlier_output = len(self.log)
@@ -150,3 +147,13 @@ class Server:
                 return int(ready[1])
             time.sleep(0.02)
         raise UnavailableError(f"memshard serve did not start:\n{self.log[earlier_output:]}")
+
+
+def _memshard_command() -> list[str]:
+    if importlib.util.find_spec("memshard.cli") is not None:
+        return [sys.executable, "-m", "memshard"]
+    if program := shutil.which("memshard"):
+        return [program]
+    raise FailedPreconditionError(
+        "memshard-client holds no server: put the full package's `memshard` command on PATH"
+    )

@@ -1,0 +1,210 @@
+"""mem0 exports and chat logs, as messages. A row's id depends on nothing but the file's content,
+so reading it again gives the same ids, also after a bad row was mended.
+"""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+from memshard.client.encoding import build_message
+from memshard.client.integrations.files import Entry, Problem, Row, ScopeName, Values, within
+from memshard.client.integrations.times import DateOrder, parse_time
+from memshard.client.results import Json
+from memshard.protos.errors import InvalidArgumentError
+
+_MEM0_DEFAULT_ROWS = 20
+# Our name for a field: the names that chat logs give it, in order of preference.
+_CHAT_NAMES = {
+    "at": ("at", "timestamp", "created_at", "created", "create_time", "datetime", "date", "time"),
+    "conversation": ("conversation", "conversation_id", "session_id", "thread_id"),
+    "user_id": ("user_id", "user"),
+    "agent": ("agent", "agent_id"),
+}
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[ -]")
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """For rows that do not say."""
+
+    scope: ScopeName | None = None
+    conversation: str | None = None
+    date_order: DateOrder | None = None
+
+
+def read_mem0(values: Values, defaults: Defaults) -> Iterator[Entry]:
+    for value in values:
+        if isinstance(value, Problem):
+            yield value
+            continue
+        rows = value.data
+        if isinstance(rows, dict):
+            rows = rows.get("results", rows.get("memories", rows))
+        if not isinstance(rows, list):
+            yield _mem0_entry(value.place or "row 1", rows, defaults)
+            continue
+        for number, row in enumerate(rows, 1):
+            yield _mem0_entry(within(value.place, f"row {number}"), row, defaults)
+        if len(rows) == _MEM0_DEFAULT_ROWS:
+            warning = "mem0 returns 20 rows unless given top_k, so this export may be cut short"
+            yield Problem("warning", warning, is_failure=False)
+
+
+def _mem0_entry(place: str, data: Any, defaults: Defaults) -> Entry:
+    try:
+        row = _fields(data)
+        if "memory" not in row:
+            raise InvalidArgumentError('a mem0 row needs "memory"')
+        scope = _scope(row.pop("user_id", None), defaults)
+        row.pop("hash", None)
+        turn = {
+            "content": _text(row.pop("memory")),
+            "role": _role(row.pop("role", "user")),
+            "at": _time(row, "created_at", defaults),
+            "expires_at": _end_of(_time(row, "expiration_date", defaults)),
+            "conversation": _text(row.pop("run_id", defaults.conversation)),
+            "agent": _text(row.pop("agent_id", None)),
+            "name": _text(row.pop("actor_id", None)),
+            "metadata": row.pop("metadata", None),
+        }
+        turn["id"] = _text(row.pop("id", None)) or _digest(turn)
+        return Row(place, scope, build_message({**turn, "mem0": row or None}, {}))
+    except InvalidArgumentError as error:
+        return Problem(place, str(error))
+
+
+def _end_of(day: datetime | None) -> datetime | None:
+    """mem0 shows a memory all through its expiration date, in UTC."""
+    if day is None or day.tzinfo or day.time() != time():
+        return day
+    return None if day.year == datetime.max.year else day.replace(tzinfo=UTC) + timedelta(days=1)
+
+
+def read_chat(values: Values, defaults: Defaults) -> Iterator[Entry]:
+    repeats: Counter[str] = Counter()
+    for value in values:
+        if isinstance(value, Problem):
+            yield value
+            continue
+        for place, data, shared in _chat_turns(value.place, value.data):
+            try:
+                yield _chat_row(place, _merged(shared, _chat_fields(data)), defaults, repeats)
+            except InvalidArgumentError as error:
+                yield Problem(place, str(error))
+
+
+def _chat_turns(place: str, data: Any) -> Iterator[tuple[str, Any, Json]]:
+    """Each message of a value, with the fields that it takes from its conversation."""
+    if isinstance(data, dict) and isinstance(data.get("conversations"), list):
+        data = data["conversations"]
+    for number, item in enumerate(data if isinstance(data, list) else [data], 1):
+        here = within(place, f"row {number}") if isinstance(data, list) else place
+        outer = {"messages": item} if isinstance(item, list) else item
+        if not isinstance(outer, dict) or not isinstance(outer.get("messages"), list):
+            yield here or "row 1", item, {}
+            continue
+        fields = _chat_fields(outer)
+        shared = {name: fields[name] for name in (*_CHAT_NAMES, "metadata") if name in fields}
+        if "id" in fields:
+            shared.setdefault("conversation", fields["id"])
+        # Its opening names an unnamed conversation, and stays the same when it grows.
+        shared["opening"] = _digest(_opening(outer["messages"]))
+        for position, message in enumerate(outer["messages"], 1):
+            yield within(here, f"message {position}"), message, shared
+
+
+def _opening(messages: list[Any]) -> list[Any]:
+    contents = []
+    for message in messages:
+        if isinstance(message, dict):
+            contents.append(message.get("content"))
+            if message.get("role") == "user":
+                break
+    return contents
+
+
+def _merged(shared: Json, own: Json) -> Json:
+    fields = shared | own
+    if isinstance(shared.get("metadata"), dict) and isinstance(own.get("metadata"), dict):
+        fields["metadata"] = shared["metadata"] | own["metadata"]
+    return fields
+
+
+def _chat_row(place: str, turn: Json, defaults: Defaults, repeats: Counter[str]) -> Row:
+    if "role" not in turn and "content" not in turn:
+        raise InvalidArgumentError('a message needs "role" or "content"')
+    scope = _scope(turn.pop("user_id", None), defaults)
+    opening = turn.pop("opening", None)
+    turn["conversation"] = turn.get("conversation", defaults.conversation or opening)
+    for name in ("conversation", "name", "author", "agent", "content"):
+        turn[name] = _text(turn.get(name))
+    turn["role"] = _role(turn.get("role", "user"))
+    turn["at"] = _time(turn, "at", defaults)
+    turn["expires_at"] = _time(turn, "expires_at", defaults)
+    if "id" not in turn:
+        said = [turn[name] for name in ("conversation", "role", "name", "at", "content")]
+        digest = _digest([scope, said, turn.get("tool_calls")])
+        repeats[digest] += 1
+        turn["id"] = f"{digest}-{repeats[digest]}"
+    elif str(turn["id"]).isdigit() and turn["conversation"]:
+        # Numbers often start again in each conversation.
+        turn["id"] = f"{turn['conversation']}/{turn['id']}"
+    return Row(place, scope, build_message({**turn, "id": _text(turn["id"])}, {}))
+
+
+def _chat_fields(data: Any) -> Json:
+    fields = _fields(data)
+    if "date" in fields and "time" in fields and len(str(fields["time"])) <= len("10:00:00 PM"):
+        fields["date"] = f"{fields['date']} {fields.pop('time')}"
+    for ours, names in _CHAT_NAMES.items():
+        if found := next((name for name in names if name in fields), None):
+            fields[ours] = fields.pop(found)
+    return fields
+
+
+def _fields(data: Any) -> Json:
+    """The fields that are set, under snake_case names."""
+    if not isinstance(data, dict):
+        raise InvalidArgumentError(f"expected a JSON object, not {json.dumps(data)[:40]}")
+    named = ((_WORD_BREAK.sub("_", key.strip()).lower(), value) for key, value in data.items())
+    return {key: it for key, it in named if it is not None and (it != "" or key == "content")}
+
+
+def _scope(user_id: Any, defaults: Defaults) -> ScopeName:
+    if user_id is None:
+        if defaults.scope is None:
+            raise InvalidArgumentError("it names no user: give --user, --group or --org")
+        return defaults.scope
+    if not isinstance(_text(user_id), str):
+        raise InvalidArgumentError("user_id must be text or a number")
+    return "user", _text(user_id)
+
+
+def _time(fields: Json, name: str, defaults: Defaults) -> datetime | None:
+    value = fields.pop(name, None)
+    return None if value is None else parse_time(value, defaults.date_order)
+
+
+def _role(value: Any) -> str:
+    role = str(value).strip().lower()
+    return "tool" if role == "function" else role
+
+
+def _text(value: Any) -> Any:
+    """A number where text belongs is that text. Any other type is left for the SDK to refuse."""
+    return str(value) if type(value) in (int, float) else value
+
+
+def _digest(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, default=_instant)
+    return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
+
+
+def _instant(moment: datetime) -> float:
+    """The same for every spelling of a time, on every machine."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -1,0 +1,88 @@
+"""The flags that say which server and which scope a command is about."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+
+from memshard.client.clients import Client, Memory
+from memshard.client.connections import DEFAULT_ADDRESS, Endpoint, Tls
+from memshard.protos.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
+from memshard.protos.scopes import KINDS
+
+
+def add_connection_flags(parser: argparse.ArgumentParser, *, timeout: float = 15) -> None:
+    group = parser.add_argument_group("server", "The API key, if needed, is $MEMSHARD_API_KEY.")
+    group.add_argument(
+        "--address",
+        metavar="HOST:PORT",
+        help=f"the router (default: $MEMSHARD_ADDRESS, else {DEFAULT_ADDRESS})",
+    )
+    group.add_argument("--tls", action="store_true", help="use TLS with the system's roots")
+    group.add_argument(
+        "--tls-ca", metavar="FILE", help="use TLS with this CA (default: $MEMSHARD_TLS_CA)"
+    )
+    group.add_argument(
+        "--timeout",
+        type=float,
+        default=timeout,
+        metavar="SECONDS",
+        help="how long to keep trying each call (default: %(default)s)",
+    )
+
+
+def add_scope_flags(
+    parser: argparse.ArgumentParser, *, required: bool = True, title: str = "whose memory"
+) -> argparse._MutuallyExclusiveGroup:
+    group = parser.add_argument_group(title).add_mutually_exclusive_group(required=required)
+    for kind in KINDS:
+        group.add_argument(f"-{kind[0]}", f"--{kind}", metavar="ID", help=f"the {kind}'s id")
+    return group
+
+
+def add_daily_flags(parser: argparse.ArgumentParser, *, scope_required: bool = True) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_scope_flags(parser, required=scope_required)
+    add_connection_flags(parser, timeout=5)
+
+
+@contextlib.contextmanager
+def connect(args: argparse.Namespace, *, agent: str | None = None) -> Iterator[Client]:
+    """A client whose errors name their fix."""
+    with Client(args.address, tls=_tls(args), timeout=args.timeout, agent=agent) as client:
+        try:
+            yield client
+        except UnavailableError as error:
+            raise UnavailableError(
+                f"{client.address} is not serving. Start `memshard serve`, or check --address "
+                f"and --tls. ({error})"
+            ) from None
+        except UnauthenticatedError as error:
+            raise UnauthenticatedError(f"{error}. Set MEMSHARD_API_KEY to a valid key.") from None
+
+
+@contextlib.contextmanager
+def open_scope(args: argparse.Namespace, *, agent: str | None = None) -> Iterator[Memory]:
+    with connect(args, agent=agent) as client:
+        yield required_scope(client, args)
+
+
+def endpoint(args: argparse.Namespace) -> Endpoint:
+    """For commands that call a service other than Memory."""
+    return Endpoint(args.address, None, _tls(args))
+
+
+def chosen_scope(client: Client, args: argparse.Namespace) -> Memory | None:
+    for kind in KINDS:
+        if (scope_id := getattr(args, kind)) is not None:
+            return client.scope(kind, scope_id)
+    return None
+
+
+def required_scope(client: Client, args: argparse.Namespace) -> Memory:
+    if (scope := chosen_scope(client, args)) is None:
+        raise InvalidArgumentError("say whose memory with --user, --group or --org")
+    return scope
+
+
+def _tls(args: argparse.Namespace) -> Tls | None:
+    return args.tls_ca or args.tls or None
