@@ -71,8 +71,8 @@ class Bucket(ABC):
         """A missing path is no error. `shred` overwrites first, where the store allows it."""
 
     @abstractmethod
-    async def list(self, prefix: str) -> Paths:
-        """Every full path below the folder `prefix`, at any depth, sorted."""
+    async def list(self, prefix: str, *, after: str = "") -> Paths:
+        """Every full path below the folder `prefix`, at any depth, that sorts past `after`."""
 
 
 class DirectoryBucket(Bucket):
@@ -100,9 +100,9 @@ class DirectoryBucket(Bucket):
         with _reporting_failure():
             await asyncio.to_thread(self._delete, path, shred)
 
-    async def list(self, prefix: str) -> Paths:
+    async def list(self, prefix: str, *, after: str = "") -> Paths:
         with _reporting_failure():
-            return await asyncio.to_thread(self._list, prefix)
+            return await asyncio.to_thread(self._list, prefix, after)
 
     def _file(self, path: str) -> Path:
         if path.startswith("/") or any(part.startswith(".") for part in path.split("/")):
@@ -146,17 +146,18 @@ class DirectoryBucket(Bucket):
                 copy.unlink()
                 self._disk.sync_directory(copy.parent)
 
-    def _list(self, prefix: str) -> Paths:
+    def _list(self, prefix: str, after: str) -> Paths:
         def fail(error: OSError) -> None:
             if not isinstance(error, FileNotFoundError):
                 raise error
 
-        return sorted(
-            Path(folder, name).relative_to(self._root).as_posix()
+        paths = (
+            f"{folder}/{name}".removeprefix(f"{self._root}/")
             for folder, _, names in os.walk(self._file(prefix), onerror=fail)
             if folder != str(self._incoming)
             for name in names
         )
+        return sorted(path for path in paths if path > after)
 
 
 class CloudBucket(Bucket):
@@ -210,10 +211,10 @@ class CloudBucket(Bucket):
                 # GCS and Azure report a missing object. `get` tells it from a missing bucket.
                 await self.get(path)
 
-    async def list(self, prefix: str) -> Paths:
+    async def list(self, prefix: str, *, after: str = "") -> Paths:
         with _reporting_failure():
-            found = await obstore.list(self._store, prefix or None, chunk_size=1000).collect_async()
-            return sorted(item["path"] for item in found)
+            found = obstore.list(self._store, prefix or None, offset=after or None, chunk_size=1000)
+            return sorted(item["path"] for item in await found.collect_async())
 
 
 # For each scheme: the provider's names for access key, secret key and endpoint.

@@ -3,9 +3,24 @@
 A test passes its own, which forgets what was not synced. Reads need no such door.
 """
 
+import contextlib
+import errno
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
+
+from memshard.protos.errors import DiskFullError
+
+
+@contextlib.contextmanager
+def reporting_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskFullError("the shard's disk is full") from None
+        raise
 
 
 class Disk:

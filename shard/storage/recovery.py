@@ -1,0 +1,155 @@
+"""Starting a shard. Nothing is changed until format, cluster, master key and claim all fit.
+
+| What the start finds                      | What it does                                    |
+|-------------------------------------------|-------------------------------------------------|
+| A new directory, a new shard name         | Starts empty                                    |
+| The name is claimed by another volume     | Refuses, unless this one was restored from it   |
+| An old copy of the volume                 | Sets it aside, and rebuilds from the bucket     |
+| RocksDB is damaged or missing             | Sets it aside, rebuilds from snapshot and log   |
+| The log's last group is torn              | Cuts it off and keeps it aside                  |
+| The log is damaged elsewhere, or has gaps | Refuses, with file and offset                   |
+"""
+
+import contextlib
+import logging
+import secrets
+from dataclasses import dataclass
+
+from memshard.common.bucket import Bucket
+from memshard.protos.errors import DataLossError, FailedPreconditionError
+from memshard.shard.storage import keyring
+from memshard.shard.storage.history import Claim, History
+from memshard.shard.storage.key_store import KeyStore
+from memshard.shard.storage.log import Log, first_sequence, read_log, segments, start_log
+from memshard.shard.storage.log_format import LogDamageError
+from memshard.shard.storage.rebuild import gather_keys, load_snapshot, replay
+from memshard.shard.storage.settings import StorageSettings
+from memshard.shard.storage.store import Store, StoreDamageError
+from memshard.shard.storage.volume import Identity, Volume, new_identity
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Recovered:
+    keyring: keyring.Keyring
+    keys: KeyStore
+    log: Log
+    store: Store
+    history: History
+    shipped: int
+
+
+async def recover(
+    volume: Volume,
+    shard: str,
+    bucket: Bucket,
+    settings: StorageSettings,
+    cleanup: contextlib.ExitStack,
+) -> Recovered:
+    """Bring the directory up to date and claim the next epoch. `cleanup` closes what is opened."""
+    master_key = keyring.read_master_key(settings)
+    volume.lock()
+    cleanup.callback(volume.unlock)
+    identity = volume.identity()
+    history = await History.read(bucket, shard)
+    if identity is None and not history.claims:
+        await keyring.found_cluster(bucket, master_key)
+    cluster = await keyring.read_cluster(bucket)
+    if identity is None:
+        replaces = history.epoch if settings.restore_if_empty else 0
+        identity = new_identity(cluster, shard, replaces_epoch=replaces)
+    volume.check_owner(identity, shard, cluster)
+    secret = cluster.secret(master_key)
+    is_restored = _check_claim(volume, identity, history)
+    shipped = await history.last_sequence()
+
+    volume.save(identity, cluster)
+    keys = KeyStore(volume.key_file, volume.disk)
+    cleanup.callback(keys.close)
+    if not is_restored and _is_old_copy(volume, identity, history, shipped):
+        logger.warning("%s is behind its own backup; rebuilding it from the bucket", volume.path)
+        volume.set_aside(volume.db)
+        volume.set_aside(volume.log)
+    store = await _open_store(volume, history, keys, settings)
+    cleanup.callback(store.close)
+    log = Log(volume.log, volume.disk, settings.log_segment_kb * 1024)
+    cleanup.callback(log.close)
+    if store.sequence > log.sequence:
+        raise LogDamageError(log.segment, log.size, f"applied sequence {store.sequence} is missing")
+    log.repair()
+    replay(store, read_log(volume.log, store.sequence))
+
+    # A restored directory abandons the bucket's log from where its own starts.
+    if is_restored:
+        shipped = min(shipped, first_sequence(segments(volume.log)[0]) - 1)
+    identity.epoch = history.epoch + 1
+    volume.save(identity, cluster)
+    await _claim(history, Claim(identity.epoch, identity.volume, shipped, secrets.token_hex(8)))
+    return Recovered(keyring.Keyring(secret), keys, log, store, history, shipped)
+
+
+def _check_claim(volume: Volume, identity: Identity, history: History) -> bool:
+    """Refuse another volume's shard name. True if this volume was restored to take it over."""
+    if not history.claims or history.claims[-1].volume == identity.volume:
+        return False
+    if history.epoch == identity.replaces_epoch:
+        return True
+    raise FailedPreconditionError(
+        f"shard {identity.shard} was last served, in epoch {history.epoch}, from another volume "
+        f"than {volume.path}. Start it on that volume, or restore it into an empty directory "
+        "with `memshard wal replay` or --restore-if-empty"
+    )
+
+
+def _is_old_copy(volume: Volume, identity: Identity, history: History, shipped: int) -> bool:
+    if not segments(volume.log):
+        if volume.db.exists():
+            raise DataLossError(
+                f"{volume.log} is empty or missing. Restore the shard with `memshard wal replay`"
+            )
+        return False
+    with contextlib.closing(Log(volume.log, volume.disk, 0)) as log:
+        return identity.epoch < history.epoch or log.sequence < shipped
+
+
+async def _open_store(
+    volume: Volume, history: History, keys: KeyStore, settings: StorageSettings
+) -> Store:
+    if volume.db.exists() and not volume.damage_mark.exists():
+        try:
+            return Store(volume.db, settings.rocksdb_cache_mb)
+        except StoreDamageError as error:
+            logger.warning("rebuilding from snapshot and log: %s", error)
+    await _rebuild(volume, history, keys, settings)
+    return Store(volume.db, settings.rocksdb_cache_mb)
+
+
+async def _rebuild(
+    volume: Volume, history: History, keys: KeyStore, settings: StorageSettings
+) -> None:
+    """The new RocksDB takes its place last, so a crash on the way only repeats the work."""
+    local = segments(volume.log)
+    snapshots = await history.snapshots()
+    store = await load_snapshot(history, snapshots, volume.scratch, settings.rocksdb_cache_mb)
+    with contextlib.closing(store):
+        if not local or first_sequence(local[0]) > store.sequence + 1:
+            async for groups in history.groups(store.sequence):
+                replay(store, groups)
+        if not local:
+            # An old volume may hold keys that have since been destroyed.
+            keys.destroy_all()
+            await gather_keys(store, keys, history.bucket)
+            start_log(volume.log, store.sequence, volume.disk)
+        await store.flush()
+    volume.set_aside(volume.db)
+    volume.disk.remove(volume.damage_mark)
+    volume.disk.rename(volume.scratch, volume.db)
+    volume.disk.sync_directory(volume.path)
+
+
+async def _claim(history: History, claim: Claim) -> None:
+    path, data = history.claim_path(claim.epoch), claim.encode()
+    if not await history.bucket.create(path, data) and await history.bucket.get(path) != data:
+        raise FailedPreconditionError(f"another process has just claimed shard {history.shard}")
+    history.claims.append(claim)
