@@ -53,3 +53,23 @@ class ArchiveReport(_message.Message):
     episodes: int
     purged_scopes: int
     def __init__(self, idle_scopes: _Optional[int] = ..., facts: _Optional[int] = ..., episodes: _Optional[int] = ..., purged_scopes: _Optional[int] = ...) -> None: ...
+
+class SplicedRecall(_message.Message):
+    __slots__ = ("text", "messages", "facts", "episodes", "profile", "degraded", "explanations", "question")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    EPISODES_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    DEGRADED_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
+    QUESTION_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    messages: _containers.RepeatedScalarFieldContainer[bytes]
+    facts: _containers.RepeatedScalarFieldContainer[bytes]
+    episodes: _containers.RepeatedScalarFieldContainer[bytes]
+    profile: bytes
+    degraded: _containers.RepeatedScalarFieldContainer[str]
+    explanations: _containers.RepeatedCompositeFieldContainer[_memory_pb2.Explanation]
+    question: str
+    def __init__(self, text: _Optional[str] = ..., messages: _Optional[_Iterable[bytes]] = ..., facts: _Optional[_Iterable[bytes]] = ..., episodes: _Optional[_Iterable[bytes]] = ..., profile: _Optional[bytes] = ..., degraded: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[_memory_pb2.Explanation, _Mapping]]] = ..., question: _Optional[str] = ...) -> None: ...

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Header(_message.Message):
-    __slots__ = ("key", "last_ordinal", "edits", "profile_version", "profile_edited_version", "interactions", "asked", "swept_day")
+    __slots__ = ("key", "last_ordinal", "edits", "profile_version", "profile_edited_version", "interactions", "asked", "schema")
     KEY_FIELD_NUMBER: _ClassVar[int]
     LAST_ORDINAL_FIELD_NUMBER: _ClassVar[int]
     EDITS_FIELD_NUMBER: _ClassVar[int]
@@ -15,7 +15,7 @@ class Header(_message.Message):
     PROFILE_EDITED_VERSION_FIELD_NUMBER: _ClassVar[int]
     INTERACTIONS_FIELD_NUMBER: _ClassVar[int]
     ASKED_FIELD_NUMBER: _ClassVar[int]
-    SWEPT_DAY_FIELD_NUMBER: _ClassVar[int]
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
     key: bytes
     last_ordinal: int
     edits: int
@@ -23,8 +23,8 @@ class Header(_message.Message):
     profile_edited_version: int
     interactions: int
     asked: _containers.RepeatedScalarFieldContainer[str]
-    swept_day: int
-    def __init__(self, key: _Optional[bytes] = ..., last_ordinal: _Optional[int] = ..., edits: _Optional[int] = ..., profile_version: _Optional[int] = ..., profile_edited_version: _Optional[int] = ..., interactions: _Optional[int] = ..., asked: _Optional[_Iterable[str]] = ..., swept_day: _Optional[int] = ...) -> None: ...
+    schema: str
+    def __init__(self, key: _Optional[bytes] = ..., last_ordinal: _Optional[int] = ..., edits: _Optional[int] = ..., profile_version: _Optional[int] = ..., profile_edited_version: _Optional[int] = ..., interactions: _Optional[int] = ..., asked: _Optional[_Iterable[str]] = ..., schema: _Optional[str] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("last_day", "days", "pack")
@@ -52,30 +52,18 @@ class EpisodeRow(_message.Message):
     usage: Usage
     def __init__(self, episode: _Optional[_Union[_memory_pb2.Episode, _Mapping]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
 
-class Suppression(_message.Message):
-    __slots__ = ("message_ids",)
-    MESSAGE_IDS_FIELD_NUMBER: _ClassVar[int]
-    message_ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, message_ids: _Optional[_Iterable[str]] = ...) -> None: ...
-
 class PackedIndexes(_message.Message):
-    __slots__ = ("edits", "last_ordinal", "catalog", "messages", "facts", "episodes", "fact_ordinals", "episode_ordinals", "schema")
+    __slots__ = ("edits", "catalog", "messages", "facts", "episodes", "schema")
     EDITS_FIELD_NUMBER: _ClassVar[int]
-    LAST_ORDINAL_FIELD_NUMBER: _ClassVar[int]
     CATALOG_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     FACTS_FIELD_NUMBER: _ClassVar[int]
     EPISODES_FIELD_NUMBER: _ClassVar[int]
-    FACT_ORDINALS_FIELD_NUMBER: _ClassVar[int]
-    EPISODE_ORDINALS_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     edits: int
-    last_ordinal: int
     catalog: bytes
     messages: bytes
     facts: bytes
     episodes: bytes
-    fact_ordinals: _containers.RepeatedScalarFieldContainer[int]
-    episode_ordinals: _containers.RepeatedScalarFieldContainer[int]
     schema: str
-    def __init__(self, edits: _Optional[int] = ..., last_ordinal: _Optional[int] = ..., catalog: _Optional[bytes] = ..., messages: _Optional[bytes] = ..., facts: _Optional[bytes] = ..., episodes: _Optional[bytes] = ..., fact_ordinals: _Optional[_Iterable[int]] = ..., episode_ordinals: _Optional[_Iterable[int]] = ..., schema: _Optional[str] = ...) -> None: ...
+    def __init__(self, edits: _Optional[int] = ..., catalog: _Optional[bytes] = ..., messages: _Optional[bytes] = ..., facts: _Optional[bytes] = ..., episodes: _Optional[bytes] = ..., schema: _Optional[str] = ...) -> None: ...

@@ -1,4 +1,4 @@
-"""Settings are dataclass fields. Each is a flag (`--cache-mb`) and a variable (`MEMSHARD_CACHE_MB`).
+"""A setting is a dataclass field, a flag (`--cache-mb`) and a variable (`MEMSHARD_CACHE_MB`).
 
 A flag wins over a variable. Secrets have no flag, since other users can read a command line.
 """

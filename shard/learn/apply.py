@@ -1,0 +1,152 @@
+"""Turning an extractor's proposals into memory. Code decides; a proposal never deletes anything."""
+
+import math
+from collections import defaultdict
+
+from memshard.protos import memory_pb2 as pb
+from memshard.protos.errors import InvalidArgumentError
+from memshard.shard.learn.apply_episodes import apply_episode
+from memshard.shard.learn.proposals import (
+    Batch,
+    Extraction,
+    ProposedEpisode,
+    ProposedFact,
+    Retraction,
+    Turn,
+)
+from memshard.shard.memory import review, timeline
+from memshard.shard.memory.fact_input import draft_fact
+from memshard.shard.memory.facts import FactEntry
+from memshard.shard.memory.jsontext import dump_object
+from memshard.shard.memory.schema import entity_key
+from memshard.shard.memory.scope import Scope
+from memshard.shard.memory.times import DAY_S, seconds
+
+Proposal = Retraction | ProposedFact | ProposedEpisode
+
+_REDACTED = "[redacted]"
+# "I moved last week" is news of the present; "I moved in 2019" is a life story.
+_RECENT_NEWS_S = 90 * DAY_S
+
+
+def apply_extraction(
+    scope: Scope, batch: Batch, extraction: Extraction, threshold: float
+) -> tuple[int, int]:
+    """Returns how many proposals changed memory, and how many were refused."""
+    by_turn: dict[str, list[Proposal]] = defaultdict(list)
+    in_order: list[Proposal] = [*extraction.retractions, *extraction.facts, *extraction.episodes]
+    for proposal in in_order:
+        by_turn[proposal.message_id].append(proposal)
+    learned = refused = 0
+    for turn in batch.turns:
+        proposals = by_turn.pop(turn.id, ())
+        position = scope.messages.catalog.positions.get(turn.id)
+        if position is None or not (proposals or scope.kind == "group"):
+            continue
+        message = scope.messages.read(position)
+        if scope.kind == "group":
+            _link_participant(scope, turn, message)
+        for proposal in proposals:
+            try:
+                learned += _apply(scope, turn, message, proposal, threshold)
+            except InvalidArgumentError:
+                refused += 1
+    return learned, refused + sum(map(len, by_turn.values()))
+
+
+def _apply(
+    scope: Scope, turn: Turn, message: pb.Message, proposal: Proposal, threshold: float
+) -> bool:
+    if turn.role != "user" or not proposal.quote or proposal.quote not in turn.text:
+        raise InvalidArgumentError("the quote is not in a user's turn")
+    source = pb.Source(message_id=turn.id, quote=proposal.quote, at=message.at, agent=message.agent)
+    sure = proposal.confidence >= threshold
+    if isinstance(proposal, ProposedFact):
+        return _apply_fact(scope, proposal, source, sure)
+    if isinstance(proposal, Retraction):
+        return sure and _end_matching(scope, proposal, source)
+    return sure and apply_episode(scope, proposal, source)
+
+
+def _apply_fact(scope: Scope, proposal: ProposedFact, source: pb.Source, sure: bool) -> bool:
+    facts = scope.facts
+    if _REDACTED in proposal.object or _REDACTED in proposal.subject:
+        raise InvalidArgumentError("a credential is not a fact")
+    draft = draft_fact(
+        facts,
+        proposal.subject,
+        proposal.predicate,
+        proposal.object,
+        source=source,
+        now=scope.stamp(),
+        topic=proposal.topic,
+        confidence=proposal.confidence,
+    )
+    draft.properties_json = dump_object(proposal.properties)
+    same = facts.by_value.get(facts.identify(draft)[0], ())
+    if any(entry.state == pb.Fact.REJECTED for entry in same) and not any(
+        entry.on_timeline for entry in same
+    ):
+        return False
+    if proposal.past:
+        if same:
+            return sure and _end_matching(scope, proposal, source)
+        draft.endings.append(source)
+        draft.valid_from = ""
+        draft.state, draft.valid_to = (pb.Fact.ENDED, source.at) if sure else (pb.Fact.PENDING, "")
+        facts.add(draft)
+        return True
+    if proposal.valid_from:
+        _backdate(scope, draft, proposal.valid_from.isoformat())
+    (review.accept if sure else review.hold_for_review)(facts, draft)
+    return True
+
+
+def _backdate(scope: Scope, draft: pb.Fact, start: str) -> None:
+    """Start the fact when the speaker says, unless that puts news behind what it replaces."""
+    said = draft.sources[0]
+    start_s, said_s = seconds(start), seconds(said.at)
+    if said_s - start_s <= _RECENT_NEWS_S:
+        value, key = scope.facts.identify(draft)
+        for entry in reversed(scope.facts.timelines.get(key, ())):
+            if entry.end_s < start_s:
+                break
+            if entry.value != value and any(
+                start_s < seconds(other.at) <= said_s and other.message_id != said.message_id
+                for other in entry.read().sources
+            ):
+                return
+    draft.valid_from = said.at = start
+
+
+def _end_matching(scope: Scope, proposal: Retraction | ProposedFact, source: pb.Source) -> bool:
+    facts = scope.facts
+    subject, predicate = entity_key(proposal.subject), facts.schema.canonical(proposal.predicate)
+    candidates: list[FactEntry]
+    if proposal.object:
+        candidates = facts.by_value.get((subject, predicate, entity_key(proposal.object)), [])
+    else:
+        candidates = [entry for entry in facts if entry.value[:2] == (subject, predicate)]
+    at_s = seconds(source.at)
+    ending = [
+        entry
+        for entry in candidates
+        if entry.holds(at_s) or (entry in facts.pending and -math.inf < entry.start_s <= at_s)
+    ]
+    for entry in ending:
+        timeline.end(facts, entry, source)
+    return bool(ending)
+
+
+def _link_participant(scope: Scope, turn: Turn, message: pb.Message) -> None:
+    if turn.role != "user" or not message.conversation or not (message.author or message.name):
+        return
+    draft = draft_fact(
+        scope.facts,
+        turn.speaker,
+        "participates_in",
+        f"conversation {message.conversation}",
+        source=pb.Source(message_id=message.id, at=message.at, agent=message.agent),
+        now=scope.stamp(),
+    )
+    timeline.state(scope.facts, draft)

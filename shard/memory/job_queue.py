@@ -1,0 +1,129 @@
+"""A scope's jobs as rows. A job is queued in the same commit as the write that needs it."""
+
+import math
+
+from memshard.protos import memory_pb2 as pb
+from memshard.protos.errors import NotFoundError
+from memshard.shard.memory.ledger import JOB, Ledger, new_id
+from memshard.shard.memory.times import seconds, stamp
+
+EXTRACT, COMPILE = "extract", "compile"
+MESSAGES_PER_JOB = 32
+
+_DONE_JOBS_KEPT = 8
+_BYTES_PER_JOB = 1000
+
+
+class JobQueue:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.rows: dict[int, bytes] = {}
+        self.due_s: dict[int, float] = {}
+        """When each queued job should run."""
+        self.running: int | None = None
+        self._done: list[int] = []
+        self._compile: int | None = None
+        self._gathering: tuple[int, str] | None = None
+        """The job that still takes messages, and their conversation."""
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.rows) * _BYTES_PER_JOB
+
+    @property
+    def next_due_s(self) -> float:
+        return min(self.due_s.values(), default=math.inf)
+
+    def load(self, ordinal: int, data: bytes) -> None:
+        self._take_in(ordinal, pb.Job.FromString(data), data)
+
+    def read(self, ordinal: int) -> pb.Job:
+        return pb.Job.FromString(self.rows[ordinal])
+
+    def first_due(self, now: float) -> int | None:
+        return next((ordinal for ordinal, due_s in self.due_s.items() if due_s <= now), None)
+
+    def unfinished(self) -> list[int]:
+        return [ordinal for ordinal in self.rows if ordinal not in self._done]
+
+    def find(self, job_id: str) -> int:
+        for ordinal in reversed(self.rows):
+            if self.read(ordinal).id == job_id:
+                return ordinal
+        raise NotFoundError(f"this scope has no job {job_id[:80]!r}")
+
+    def gather(self, messages: list[pb.Message], now: float, delay_s: float) -> dict[int, pb.Job]:
+        """Queue turns for extraction, each job from one conversation. Returns the jobs changed."""
+        changed: dict[int, pb.Job] = {}
+        for message in messages:
+            ordinal, conversation = self._gathering or (0, None)
+            if conversation == message.conversation and message.role in ("user", "assistant"):
+                job = changed.get(ordinal) or self.read(ordinal)
+            elif message.role == "user":
+                ordinal, job = self._ledger.next_ordinal(), _new_job(EXTRACT, now, delay_s)
+                self._gathering = ordinal, message.conversation
+            else:
+                continue
+            job.message_ids.append(message.id)
+            changed[ordinal] = job
+            if len(job.message_ids) == MESSAGES_PER_JOB:
+                self._gathering = None
+        for ordinal, job in changed.items():
+            self.save(ordinal, job)
+        return changed
+
+    def request_compile(self, now: float, delay_s: float) -> None:
+        """A scope has one unfinished compile job at most; a failed one gets another chance."""
+        ordinal = self._compile
+        if ordinal not in self.due_s or ordinal is None:
+            self.save(ordinal or self._ledger.next_ordinal(), _new_job(COMPILE, now, delay_s))
+        elif not delay_s:
+            self.hurry(ordinal, now)
+
+    def hurry(self, ordinal: int, now: float) -> None:
+        """Run it now, unless it is backing off after a failure."""
+        if not self.read(ordinal).attempts:
+            self.due_s[ordinal] = now
+
+    def start(self, ordinal: int) -> pb.Job:
+        self.running = ordinal
+        if self._gathering and self._gathering[0] == ordinal:
+            self._gathering = None
+        return self.read(ordinal)
+
+    def save(self, ordinal: int, job: pb.Job) -> None:
+        data = job.SerializeToString()
+        self._ledger.put(JOB, ordinal, data)
+        self._take_in(ordinal, job, data)
+        while len(self._done) > _DONE_JOBS_KEPT:
+            oldest = self._done.pop(0)
+            del self.rows[oldest]
+            self._ledger.delete(JOB, oldest)
+
+    def drop_messages(self, message_ids: set[str]) -> None:
+        for ordinal in list(self.rows):
+            job = self.read(ordinal)
+            if not message_ids.isdisjoint(job.message_ids):
+                job.message_ids[:] = [kept for kept in job.message_ids if kept not in message_ids]
+                self.save(ordinal, job)
+
+    def _take_in(self, ordinal: int, job: pb.Job, data: bytes) -> None:
+        self.rows[ordinal] = data
+        if job.kind == COMPILE and (job.state != pb.Job.DONE or ordinal == self._compile):
+            self._compile = None if job.state == pb.Job.DONE else ordinal
+        if job.state == pb.Job.QUEUED:
+            self.due_s[ordinal] = seconds(job.run_at)
+            return
+        self.due_s.pop(ordinal, None)
+        if job.state == pb.Job.DONE and ordinal not in self._done:
+            self._done.append(ordinal)
+
+
+def _new_job(kind: str, now: float, delay_s: float) -> pb.Job:
+    return pb.Job(
+        id=new_id("job"),
+        kind=kind,
+        state=pb.Job.QUEUED,
+        created_at=stamp(now),
+        run_at=stamp(now + delay_s),
+    )

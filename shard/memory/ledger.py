@@ -1,0 +1,70 @@
+"""A scope's rows as the memory rules see them: what is stored, plus the change being made."""
+
+import os
+from collections.abc import Iterator
+from typing import Protocol
+
+from memshard.protos import rows_pb2
+from memshard.protos.errors import DataLossError
+
+# protos/rows.proto says what each kind of row holds.
+HEADER = b"h"
+MESSAGE = b"m"
+FACT = b"f"
+EPISODE = b"e"
+PROFILE = b"p"
+JOB = b"j"
+RATING = b"r"
+SHARED = b"g"
+INDEXES = b"i"
+
+
+class StoredRows(Protocol):
+    def get(self, row: bytes) -> bytes | None: ...
+
+    def scan(self, prefix: bytes, after: bytes = ...) -> Iterator[tuple[bytes, bytes]]: ...
+
+
+class Ledger:
+    __slots__ = ("_rows", "changes", "forgets", "header", "holds_removed")
+
+    def __init__(self, rows: StoredRows, key: bytes) -> None:
+        self._rows = rows
+        stored = rows.get(HEADER)
+        self.header = rows_pb2.Header.FromString(stored) if stored else rows_pb2.Header(key=key)
+        self.changes: dict[bytes, bytes | None] = {}
+        self.forgets = False
+        """The change removes something that must become unreadable on disk."""
+        self.holds_removed = False
+        """The indexes in memory have traces of removed items, so they must not be stored."""
+
+    def next_ordinal(self) -> int:
+        self.header.last_ordinal += 1
+        return self.header.last_ordinal
+
+    def get(self, kind: bytes, ordinal: int) -> bytes:
+        row = kind + ordinal.to_bytes(8)
+        data = self.changes[row] if row in self.changes else self._rows.get(row)
+        if data is None:
+            raise DataLossError(f"stored row {kind.decode()}{ordinal} is missing")
+        return data
+
+    def scan(self, kind: bytes, after: int = 0) -> Iterator[tuple[int, bytes]]:
+        """The rows of a kind as they were before this change."""
+        rows = self._rows.scan(kind, kind + after.to_bytes(8))
+        return ((int.from_bytes(row[1:]), data) for row, data in rows)
+
+    def put(self, kind: bytes, ordinal: int, data: bytes) -> None:
+        self.changes[kind + ordinal.to_bytes(8)] = data
+
+    def delete(self, kind: bytes, ordinal: int) -> None:
+        self.changes[kind + ordinal.to_bytes(8)] = None
+
+    def forget(self, kind: bytes, ordinal: int) -> None:
+        self.delete(kind, ordinal)
+        self.header.edits += 1
+        self.forgets = self.holds_removed = True
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{os.urandom(10).hex()}"

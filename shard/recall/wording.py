@@ -1,0 +1,144 @@
+"""How each kind of item reads in a prompt. A line is made once and kept with its item."""
+
+import json
+from collections.abc import Iterator
+
+from memshard.protos import memory_pb2 as pb
+from memshard.shard.memory.episodes import EpisodeEntry
+from memshard.shard.memory.facts import ACCEPTED, FactEntry
+from memshard.shard.memory.jsontext import stored_object
+from memshard.shard.memory.message_input import text_of
+from memshard.shard.memory.scope import Scope, ShownProfile
+from memshard.shard.recall.context import Line, ShownMessage, one_line, without_context
+from memshard.shard.recall.lexicon import Query
+from memshard.shard.recall.passages import best_passage
+
+_DATE = slice(10)
+_SHOWN_MESSAGE_BYTES = 500
+_MOST_SHOWN_BYTES = 8 * 1024 * 1024
+# Past this, a message is assumed to need a passage, and its tokens are not counted.
+_LONG_MESSAGE_CHARACTERS = 6000
+_PROPERTIES_CHARACTERS = 400
+_ELLIPSES_TOKENS = 6
+
+
+def show_message(scope: Scope, position: int) -> ShownMessage:
+    count = scope.language.lexicon.count_tokens
+    data = scope.messages.stored(position)
+    message = pb.Message.FromString(data)
+    speaker = one_line(message.name or message.author)[:80]
+    if message.role != "user":
+        speaker = f"{speaker} ({message.role})" if speaker else message.role
+    lead = f"- {message.at[_DATE]} {speaker or message.role}"
+    text = one_line(without_context(text_of(message)))
+    lead_tokens = count(lead) + 4
+    tokens = count(text) if len(text) < _LONG_MESSAGE_CHARACTERS else len(text.encode())
+    shown = ShownMessage(
+        message.id,
+        data,
+        scope.messages.catalog.times[position],
+        lead,
+        text,
+        f'{lead}: "{text}"',
+        lead_tokens + tokens,
+        lead_tokens,
+    )
+    if scope.shown_bytes > _MOST_SHOWN_BYTES:
+        scope.drop_shown()
+    scope.shown[position] = shown
+    scope.shown_bytes += _SHOWN_MESSAGE_BYTES + 3 * len(data)
+    return shown
+
+
+def mark_outdated(
+    scope: Scope, shown: ShownMessage, citing: list[FactEntry], present_s: float
+) -> ShownMessage:
+    """Say so if a fact that the message stated has since ended or been corrected."""
+    for entry in citing:
+        if entry.end_s > present_s:
+            continue
+        if not (entry.on_timeline or entry.state == pb.Fact.CORRECTED):
+            continue
+        fact = entry.read()
+        if any(source.message_id == shown.id for source in fact.sources):
+            mark = f" (outdated since {fact.valid_to[_DATE]})" if fact.valid_to else " (outdated)"
+            extra = scope.language.lexicon.count_tokens(mark)
+            lead = shown.lead + mark
+            return shown._replace(
+                lead=lead,
+                line=f'{lead}: "{shown.text}"',
+                tokens=shown.tokens + extra,
+                lead_tokens=shown.lead_tokens + extra,
+            )
+    return shown
+
+
+def passage_line(scope: Scope, query: Query, shown: ShownMessage, room: int) -> Line:
+    lexicon = scope.language.lexicon
+    passage = best_passage(lexicon, shown.text, query, room - _ELLIPSES_TOKENS)
+    before = "" if shown.text.startswith(passage) else "…"
+    after = "" if shown.text.endswith(passage) else "…"
+    text = f"{before}{passage}{after}"
+    return f'{shown.lead}: "{text}"', shown.lead_tokens + lexicon.count_tokens(text)
+
+
+def fact_line(scope: Scope, entry: FactEntry) -> Line:
+    fact = entry.read()
+    predicate = scope.language.schema.predicate(fact.predicate)
+    own = entry.value[0] == scope.facts.owner_key
+    subject = f"The {scope.kind}" if own else fact.subject
+    notes = [fact.topic] if fact.topic and fact.topic != predicate.topic else []
+    notes.append(f"{'on' if predicate.repeats else 'since'} {fact.valid_from[_DATE]}")
+    if fact.valid_to and entry.state in ACCEPTED:
+        notes.append(f"until {fact.valid_to[_DATE]}")
+    properties = "; ".join(_pairs(fact.properties_json))
+    if 0 < len(properties) <= _PROPERTIES_CHARACTERS:
+        notes.append(properties)
+    entry.line = _line(scope, f"{subject} {predicate.phrase} {fact.object} ({', '.join(notes)})")
+    return entry.line
+
+
+def episode_line(scope: Scope, entry: EpisodeEntry) -> Line:
+    episode = entry.read()
+    if episode.resolved_at:
+        when = f"{episode.at[_DATE]}, resolved {episode.resolved_at[_DATE]}"
+    elif episode.kind == "event":
+        when = episode.at[_DATE]
+    else:
+        when = f"ongoing since {episode.at[_DATE]}"
+    entry.line = _line(scope, f"{episode.summary} ({when})")
+    return entry.line
+
+
+def show_profile(scope: Scope, present_s: float) -> ShownProfile:
+    revisions = scope.profiles.revision, scope.facts.revision
+    shown = scope.shown_profile
+    if shown and shown.revisions == revisions and present_s < shown.good_until_s:
+        return shown
+    profile = scope.current_profile()
+    parts = [
+        f"Name: {profile.name}" if profile.name and profile.name not in profile.narrative else "",
+        profile.narrative,
+        profile.summary,
+        f"Time zone: {profile.time_zone}" if profile.time_zone else "",
+        *(f"Prefers {pair}" for pair in _pairs(profile.preferences_json)),
+        *_pairs(profile.attributes_json),
+    ]
+    scope.shown_profile = shown = ShownProfile(
+        revisions,
+        scope.narrative_holds_until() if profile.narrative else float("inf"),
+        profile.SerializeToString(),
+        [_line(scope, part) for part in parts if part],
+    )
+    return shown
+
+
+def _pairs(json_text: str) -> Iterator[str]:
+    for key, value in stored_object(json_text).items():
+        plain = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield f"{key}: {plain}"
+
+
+def _line(scope: Scope, text: str) -> Line:
+    line = f"- {one_line(text)}"
+    return line, scope.language.lexicon.count_tokens(line) + 1

@@ -1,0 +1,135 @@
+"""What a shard does between calls: waking due scopes, packing indexes, archiving unused items."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
+
+from memshard.common.settings import Clock
+from memshard.protos import internal_pb2
+from memshard.shard.faults import log_fault
+from memshard.shard.learn.jobs import JobRunner
+from memshard.shard.memory import cold
+from memshard.shard.memory.facts import FactEntry
+from memshard.shard.memory.scope import Scope
+from memshard.shard.storage.storage import Storage
+from memshard.shard.working_sets import WorkingSet, WorkingSets
+
+_TICK_S = 1.0
+_WAKES_PER_TICK = 1000
+_NAMES_PER_READ = 500
+_SWEEP_EVERY_FACTS = 1000
+
+_log = logging.getLogger(__name__)
+
+
+class Upkeep:
+    def __init__(
+        self, storage: Storage, sets: WorkingSets, jobs: JobRunner, unused_days: float, clock: Clock
+    ) -> None:
+        self._storage = storage
+        self._sets = sets
+        self._jobs = jobs
+        self._unused_days = unused_days
+        self._clock = clock
+        self._tasks: dict[tuple[str, bytes], asyncio.Task[None]] = {}
+        self._spawn("upkeep", b"", self._loop)
+
+    async def close(self) -> None:
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for held in list(self._sets):
+            self._sets.tidy(held, leaving=True)
+
+    async def archive_now(self) -> internal_pb2.ArchiveReport:
+        storage = self._storage
+        report = internal_pb2.ArchiveReport(
+            purged_scopes=await storage.purge_due(), idle_scopes=await storage.archive_idle()
+        )
+        after = b""
+        while names := storage.names(after=after, limit=_NAMES_PER_READ):
+            for name in names:
+                if storage.owns(name) and storage.scope(name).is_ready:
+                    await self._sweep(self._sets.key_of(name), report)
+                await asyncio.sleep(0)
+            after = names[-1]
+        return report
+
+    async def _loop(self) -> None:
+        while True:
+            try:
+                await self._tick()
+            except Exception as error:
+                log_fault(_log, "upkeep failed", error)
+            await asyncio.sleep(_TICK_S)
+
+    async def _tick(self) -> None:
+        for name in self._storage.due(self._clock(), _WAKES_PER_TICK):
+            if self._storage.owns(name) and (key := self._sets.key_of(name)):
+                self._jobs.wake(key)
+        for key in list(self._sets.untidy):
+            if held := self._sets.untidy.pop(key, None):
+                self._sets.tidy(held)
+                self._start_long_work(held)
+                await asyncio.sleep(0)
+
+    def _start_long_work(self, held: WorkingSet) -> None:
+        scope = held.scope
+        if ("index", scope.key) not in self._tasks:
+            for index in (scope.messages.index, scope.facts.index, scope.episodes.index):
+                if build := index.background_work():
+                    self._spawn("index", scope.key, partial(self._build_index, held, build))
+                    break
+        mark = scope.facts.today, len(scope.facts) // _SWEEP_EVERY_FACTS
+        if held.swept != mark and ("sweep", scope.key) not in self._tasks:
+            held.swept = mark
+            if cold.choose(scope, self._unused_days):
+                sweep = partial(self._sweep, scope.key, internal_pb2.ArchiveReport())
+                self._spawn("sweep", scope.key, sweep)
+
+    async def _build_index(self, held: WorkingSet, build: Callable[[], Callable[[], None]]) -> None:
+        swap = await asyncio.to_thread(build)
+        swap()
+        self._sets.note_growth(held)
+
+    async def _sweep(self, key: bytes | None, report: internal_pb2.ArchiveReport) -> None:
+        if key is None:
+            return
+        rows = self._storage.scope(self._storage.name_of(key))
+        chosen = await self._sets.run(key, partial(cold.choose, unused_days=self._unused_days))
+        for start in range(0, len(chosen), cold.ITEMS_PER_PACK):
+            entries = chosen[start : start + cold.ITEMS_PER_PACK]
+            packed = {entry.id: entry.data for entry in entries}
+            pack_id = await rows.put_pack(cold.pack(entries))
+            moved = await self._sets.run(key, partial(_freeze, packed=packed, pack_id=pack_id))
+            if not moved and not rows.closed:
+                rows.drop_pack(pack_id)
+            facts = sum(isinstance(entry, FactEntry) for entry in moved)
+            report.facts += facts
+            report.episodes += len(moved) - facts
+
+    def _spawn(self, what: str, key: bytes, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        async def logged() -> None:
+            try:
+                await work()
+            except Exception as error:
+                log_fault(_log, f"background work ({what}) failed", error)
+            finally:
+                del self._tasks[what, key]
+
+        self._tasks[what, key] = asyncio.create_task(logged())
+
+
+def _freeze(scope: Scope, packed: dict[str, bytes], pack_id: str) -> list[cold.AnyEntry]:
+    """All or none: a pack must not keep an item that changed or was forgotten during the upload."""
+    entries = []
+    for item_id, data in packed.items():
+        entry = scope.facts.by_id.get(item_id) or scope.episodes.by_id.get(item_id)
+        if entry is None or entry.pack or entry.data != data:
+            return []
+        entries.append(entry)
+    cold.freeze(scope, entries, pack_id)
+    return entries
