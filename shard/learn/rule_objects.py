@@ -1,0 +1,333 @@
+"""Reads a fact's object out of a sentence. What would mean nothing out of context is refused."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from memshard.shard.learn.rule_book import Words
+from memshard.shard.learn.rule_grammar import CLAUSE_BREAKS, Sentence, is_quotation, unquoted
+
+LONGEST_OBJECT_WORDS = 10
+_LONGEST_GOAL_WORDS = 14
+_LONGEST_LIST = 12
+_ARTICLES = frozenset({"a", "an", "the"})
+_RELATIVES = frozenset({"that", "who", "where"})
+_SUBJECTS = frozenset({"i", "we", "he", "she", "they", "it", "you", "there"})
+_DEMONSTRATIVES = frozenset({"this", "that", "these", "those", "last", "next", "every", "all"})
+_INSIDE_GOALS = frozenset({"for", "before", "more", "back", "twice", "once"})
+_Reach = Literal["noun", "phrase", "goal"]
+"""A noun stops at a preposition, a phrase at a time, a goal only with its clause."""
+_JOINING = frozenset({"and", "or", "&", "nor"})
+
+
+class ObjectReader:
+    def __init__(self, words: Words, verbs: frozenset[str]) -> None:
+        """`verbs` are the finite forms that would start another clause after "and"."""
+        self._words = words
+        self._verbs = verbs | words.auxiliaries
+        self._closing = words.stops | words.conjunctions | _SUBJECTS | words.auxiliaries
+
+    def name_end(self, sentence: Sentence, start: int) -> int:
+        """Where the proper name that begins at `start` ends; `start` if there is none."""
+        tokens, low, words = sentence.tokens, sentence.low, self._words
+        if start < len(tokens) and is_quotation(tokens[start]):
+            return start + 1
+        end = index = start
+        while index < len(tokens) and index - start < LONGEST_OBJECT_WORDS:
+            if low[index] == "i" or (index == start and low[index] in words.not_names):
+                break
+            if _is_capitalised(tokens[index]) and low[index] not in words.times:
+                end = index + 1
+            elif index == end > start and tokens[index].isdigit():
+                if sentence.word(index + 1) not in words.times:
+                    end = index + 1
+            elif index == start or low[index] not in words.name_links:
+                break
+            index += 1
+        return end
+
+    def name(self, sentence: Sentence, start: int) -> str:
+        """A proper name. A writer who uses no capitals is taken at their word."""
+        first = start + (sentence.word(start) == "the")
+        end = self.name_end(sentence, first)
+        if end == first:
+            if first > start or not _is_uncased(sentence):
+                return ""
+            end = self._phrase_end(sentence, start, "noun")
+            span = sentence.low[start:end]
+            if not 0 < len(span) <= 3 or span[0] in _ARTICLES or self._is_vague(span):
+                return ""
+            if not self._words.not_names.isdisjoint(span) or span[0].endswith("ing"):
+                return ""
+        elif sentence.low[end - 1].endswith("'s") and not self.closes(sentence, end):
+            return ""
+        return phrase_text(sentence.tokens[start:end])
+
+    def given(self, sentence: Sentence, start: int) -> str:
+        """A name where an adjective could stand too: "I am Ana", but not "I am Czech"."""
+        end = self.name_end(sentence, start)
+        if end == start or not self.closes(sentence, end):
+            return ""
+        word = sentence.low[start]
+        if word in self._words.language or word.endswith(("ican", "ish", "ese", "'s")):
+            return ""
+        return phrase_text(sentence.tokens[start:end])
+
+    def place(self, sentence: Sentence, start: int) -> str:
+        while sentence.word(start) in ("downtown", "central", "rural", "sunny", "beautiful"):
+            if _is_capitalised(sentence.tokens[start]):
+                break
+            start += 1
+        if sentence.word(start) in ("a", "an"):
+            # "a small flat in Leeds"
+            for index in range(start + 2, min(start + 5, len(sentence.low))):
+                if sentence.low[index] in ("in", "called"):
+                    return self.place(sentence, index + 1)
+                if self.closes(sentence, index):
+                    return ""
+        name = self.name(sentence, start)
+        return "" if name.lower() in self._words.not_places else name
+
+    def label(self, sentence: Sentence, start: int) -> str:
+        """A short noun phrase, such as a job title."""
+        end = self._phrase_end(sentence, start, "noun")
+        span = sentence.low[start:end]
+        if not 0 < len(span) <= 5 or self._is_vague(span) or span[0] in ("the", "my", "our"):
+            return ""
+        return phrase_text(sentence.tokens[start:end])
+
+    def action(self, sentence: Sentence, start: int) -> str:
+        """A verb with what follows it, such as a goal."""
+        end = self._phrase_end(sentence, start + 1, "goal")
+        span = sentence.low[start:end]
+        if not 1 < len(span) <= _LONGEST_GOAL_WORDS or span[0] in self._words.vague_verbs:
+            return ""
+        timeless = [
+            w for w, after in zip(span, [*span[1:], ""], strict=True) if not self._timed(after)
+        ]
+        if not self._words.pointers.isdisjoint(timeless) or span[-1] in self._words.vague:
+            return ""
+        return phrase_text(sentence.tokens[start:end])
+
+    def before(self, sentence: Sentence, end: int) -> list[str]:
+        """The subject of "... is my favourite"."""
+        start = end
+        while start and sentence.low[start - 1] not in CLAUSE_BREAKS:
+            start -= 1
+        while start < end and (
+            sentence.low[start] in self._words.adverbs
+            or sentence.low[start] in self._words.conjunctions
+        ):
+            start += 1
+        if start == end or end - start > 5 or self._phrase_end(sentence, start) < end:
+            return []
+        found = self._thing(sentence, start, end)
+        return [found] if found else []
+
+    def things(self, sentence: Sentence, start: int) -> list[str]:
+        """A noun phrase, or each of a list of them."""
+        start = self._skip_wrapping(sentence, start)
+        items = [(start, self._phrase_end(sentence, start))]
+        listed = 1
+        while len(items) < _LONGEST_LIST:
+            index = items[-1][1]
+            index += sentence.word(index) == ","
+            joined = sentence.word(index) in _JOINING
+            index += joined
+            if index == items[-1][1] or not self._starts_item(sentence, index):
+                break
+            end = self._phrase_end(sentence, index)
+            if not self._is_item(sentence, index, end):
+                break
+            items.append((index, end))
+            if joined:
+                # Without its "and", what follows a comma is more often a name or an aside.
+                listed = len(items)
+                break
+        items = items[:listed]
+        if listed == 2 and self._is_one_thing(sentence, *items):
+            items = [(start, items[1][1])]
+        if sentence.word(items[0][1]) in self._words.auxiliaries:
+            # "making sure people are safe": the object is a clause.
+            return []
+        found = [self._thing(sentence, *item) for item in items]
+        return [thing for thing in found if thing] if found[0] else []
+
+    def _skip_wrapping(self, sentence: Sentence, start: int) -> int:
+        """ "the idea of sailing" is about sailing, and "the band Low" about Low."""
+        low, word = sentence.low, sentence.word
+        if low[start : start + 3] in (["the", "idea", "of"], ["the", "taste", "of"]):
+            return start + 3
+        if word(start) in ("both", "all") and word(start + 1) != "of":
+            return start + 1
+        for index in (start + 1, start + 2):
+            if word(start) == "the" and word(index) in self._words.works:
+                named = self.name_end(sentence, index + 1) > index + 1
+                if named and sentence.tokens[index].islower():
+                    return index + 1
+        return start
+
+    def _phrase_end(self, sentence: Sentence, start: int, reach: _Reach = "phrase") -> int:
+        low, words = sentence.low, self._words
+        index = start
+        relative = False
+        while index < len(low):
+            word, following = low[index], sentence.word(index + 1)
+            if (named := self.name_end(sentence, index)) > index and (index or named > 1):
+                index = named
+                continue
+            if word in (",", "and") and index > start and self._joins_adjectives(sentence, index):
+                pass
+            elif not word[0].isalnum() and len(word) == 1:
+                break
+            elif word in _RELATIVES and index > start and reach != "noun":
+                if following in _SUBJECTS or relative:
+                    break
+                relative = True
+            elif word in self._closing:
+                inside = (
+                    (index == start and word in words.adverbs)
+                    or (relative and word not in words.conjunctions and word not in _SUBJECTS)
+                    or (reach == "goal" and word in _INSIDE_GOALS)
+                    or (word == "like" and self._gives_example(sentence, start, index))
+                )
+                if not inside:
+                    break
+            elif index > start and reach != "goal" and self._starts_time(sentence, index):
+                break
+            elif word in words.prepositions and index > start:
+                if reach == "noun" and word != "of":
+                    break
+                purpose = word == "to" and not self._starts_noun(sentence, index + 1)
+                if purpose and index > start + 1 and low[index - 1] != "how":
+                    break
+            index += 1
+        while index > start + 1 and (
+            low[index - 1] in words.adverbs or low[index - 1] in _ARTICLES
+        ):
+            index -= 1
+        return index
+
+    def _joins_adjectives(self, sentence: Sentence, index: int) -> bool:
+        """As in "hot and dry places"."""
+        after = index + 1 + (sentence.word(index + 1) in ("more", "less"))
+        described = sentence.low[index - 1] in self._words.adjectives
+        return (
+            described and not self.closes(sentence, after) and not self.closes(sentence, after + 1)
+        )
+
+    def _gives_example(self, sentence: Sentence, start: int, index: int) -> bool:
+        """ "bands like Low" is narrower than "bands"."""
+        return (
+            index > start and _is_plural(sentence.low[index - 1]) and index + 1 < len(sentence.low)
+        )
+
+    def _starts_noun(self, sentence: Sentence, index: int) -> bool:
+        word = sentence.word(index)
+        return word in _ARTICLES or word == "my" or self.name_end(sentence, index) > index
+
+    def _timed(self, word: str) -> bool:
+        return word in self._words.times
+
+    def _starts_time(self, sentence: Sentence, index: int) -> bool:
+        word, following = sentence.low[index], sentence.word(index + 1)
+        if word in _DEMONSTRATIVES or word in ("on", "in", "at", "these", "some"):
+            if following in ("the", "my"):
+                following = sentence.word(index + 2)
+            return self._timed(following) or following in ("all", "general", "free", "spare")
+        if word == "right":
+            return following == "now"
+        if word == "a":
+            return following in ("lot", "bit", "ton", "few", "couple", "little", "while")
+        return self._timed(following) and sentence.word(index + 2) == "ago"
+
+    def closes(self, sentence: Sentence, index: int) -> bool:
+        word = sentence.word(index)
+        return not word[:1].isalnum() or word in self._closing or word in self._words.prepositions
+
+    def _starts_item(self, sentence: Sentence, index: int) -> bool:
+        word = sentence.word(index)
+        if self.name_end(sentence, index) > index:
+            return True
+        words = self._words
+        return not self.closes(sentence, index) and word not in words.adverbs and word != "my"
+
+    def _is_item(self, sentence: Sentence, start: int, end: int) -> bool:
+        span = sentence.low[start:end]
+        if not 0 < len(span) <= 5 or sentence.word(end) in self._words.auxiliaries:
+            return False
+        if len(span) > 1 and (not self._verbs.isdisjoint(span[:1]) or span[0].endswith("ed")):
+            return False
+        return self._words.pointers.isdisjoint(span)
+
+    def _is_one_thing(
+        self, sentence: Sentence, first: tuple[int, int], second: tuple[int, int]
+    ) -> bool:
+        """ "fish and chips", "books on war and peace" and "visiting farms and markets" are."""
+        left, right = sentence.low[slice(*first)], sentence.low[slice(*second)]
+        if not left or second[0] - first[1] > 1:
+            return False
+        if f"{left[-1]} and {right[0]}" in self._words.pairs:
+            return True
+        if len(left) == 1 and len(right) > 1 and right[-1] in self._words.works:
+            return not left[0].endswith(("s", "ing"))
+        if right[0].endswith("ing") or len(left) == 1:
+            return False
+        is_name = self.name_end(sentence, first[0]) == first[1]
+        governed = left[0].endswith("ing") or not self._words.prepositions.isdisjoint(left)
+        return governed and not is_name
+
+    def _thing(self, sentence: Sentence, start: int, end: int) -> str:
+        tokens, span = sentence.tokens[start:end], sentence.low[start:end]
+        if not 0 < len(span) <= LONGEST_OBJECT_WORDS:
+            return ""
+        if start and self.name_end(sentence, start) >= end:
+            return phrase_text(tokens)
+        if self._is_vague(span):
+            return ""
+        named = has_name(phrase_text(tokens[not start :]))
+        if span[0] == "the" and not named and " ".join(span[1:]) not in self._words.definite:
+            return ""
+        if span[0] in ("my", "our") or span[-1] in self._words.adjectives:
+            return ""
+        following = sentence.word(end)
+        cut_short = following in _SUBJECTS or following in ("myself", "not")
+        if cut_short and not named:
+            return ""
+        return phrase_text(tokens)
+
+    def _is_vague(self, span: Sequence[str]) -> bool:
+        words = self._words
+        head = span[span[0] in ("to", "a", "an", "the") and len(span) > 1]
+        if head in words.vague_verbs or head in words.vague or span[-1] in words.vague:
+            return True
+        if head in words.prepositions or span[-1] in _RELATIVES or span[-1] in ("of", "to", "with"):
+            return True
+        # "that" points at something, unless it opens a relative clause.
+        return any(
+            word in words.pointers
+            and not (word in _RELATIVES and index and _is_plural(span[index - 1]))
+            for index, word in enumerate(span)
+        )
+
+
+def has_name(text: str) -> bool:
+    return text != text.lower() or any(character.isdigit() for character in text)
+
+
+def _is_plural(word: str) -> bool:
+    return word.endswith("s") or word in ("people", "music", "food")
+
+
+def _is_capitalised(token: str) -> bool:
+    return not token.islower() and token != token.lower() and token[0].isalnum()
+
+
+def _is_uncased(sentence: Sentence) -> bool:
+    return all(token == "I" or not _is_capitalised(token) for token in sentence.tokens[1:])
+
+
+def phrase_text(tokens: Sequence[str]) -> str:
+    """In the third person, as a fact is read."""
+    return " ".join("their" if t in ("my", "our") else unquoted(t) for t in tokens).replace(
+        " ,", ","
+    )
