@@ -5,10 +5,11 @@ quote the prompt, so an error here carries only the status and words of our own.
 """
 
 import asyncio
+import itertools
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
@@ -99,13 +100,19 @@ class Endpoint:
         self._session: aiohttp.ClientSession | None = None
 
     async def complete(
-        self, system: str, data: object, usage: Usage, json_schema: Mapping[str, Any] | None = None
+        self,
+        opening: Sequence[str],
+        data: object,
+        usage: Usage,
+        json_schema: Mapping[str, Any] | None = None,
     ) -> Reply:
-        """Sends `data` as JSON, so that no text in it can pass for the prompt's own words."""
-        messages = [
-            {"role": "system", "content": system},
-            {"role": "user", "content": msgspec.json.encode(data).decode()},
-        ]
+        """`opening` is the system prompt, then any example's input and reply.
+
+        `data` goes as JSON, so that no text in it can pass for the prompt's own words.
+        """
+        roles = itertools.chain(["system"], itertools.cycle(["user", "assistant"]))
+        contents = (*opening, msgspec.json.encode(data).decode())
+        messages = [{"role": next(roles), "content": content} for content in contents]
         request = {**self._response_format(json_schema), **self._parameters, "messages": messages}
         async with self._slots:
             body = await self._post(request)

@@ -33,7 +33,7 @@ class Evidence:
     sentence: str
     """The quote, widened to whole sentences, since a model may quote around a "not" or an "if"."""
     clause: str
-    """The quote, widened to the start of its clause."""
+    """The clause in which the quote starts."""
 
 
 def find_quote(quote: str, turns: Sequence[Turn], number: int) -> Evidence | None:
@@ -50,7 +50,7 @@ def find_quote(quote: str, turns: Sequence[Turn], number: int) -> Evidence | Non
         if stop := _SENTENCE_END.search(after):
             after = after[: stop.end()]
         found = turn.text[start:end]
-        clause = _CLAUSE_END.split(before)[-1] + found
+        clause = _CLAUSE_END.split(before)[-1] + _CLAUSE_END.split(found)[0]
         return Evidence(turn, found, entity_key(before + found + after[1:]), entity_key(clause))
     return None
 
@@ -73,7 +73,8 @@ class Judge:
         self._fillers = frozenset(" ".join(cues["fillers"]).split())
         others = "|".join(map(re.escape, schema.relations()))
         self._someone_else = re.compile(rf"\W*(?:(?:my|our) (?:\w+ )?(?:{others})|he|she|they)\b")
-        self._first_person = _any_of(["i, me, we, us"])
+        self._first_person = re.compile(r"\b(?:i|me|we|us)(?:'\w+)?\b")
+        self._time = re.compile(r"\b(?:(?:on|in|last|this) \w+|(?:\w+ ){1,4}ago)\W*$")
 
     def is_asserted(self, evidence: Evidence) -> bool:
         return not self._unasserted.search(evidence.clause)
@@ -84,13 +85,16 @@ class Judge:
     def states(self, fact: Triple, evidence: Evidence, batch: Batch, *, past: bool) -> bool:
         """False if the words ask, suppose or deny it, or do not name whom and what it is about."""
         said = entity_key(" ".join(turn.text for turn in (*batch.earlier, *batch.turns)))
-        if not self.is_asserted(evidence) or not self._mentions(said, fact.object):
+        clauses = self._clauses_naming(fact.object, evidence)
+        speaking = [clause for clause in clauses if self._first_person.search(clause)]
+        if all(map(self._unasserted.search, speaking or [evidence.clause])):
+            return False
+        if not self._mentions(said, fact.object):
             return False
         if fact.subject != evidence.turn.speaker:
             # "My sister" may stand for a name that only a stored fact holds.
             named = entity_key(" ".join(known.object for known in batch.known))
             return self._mentions(f"{said} {named}", fact.subject)
-        clauses = self._clauses_naming(fact.object, evidence)
         if not self._is_relation(fact) and any(
             self._is_about_another(clause) for clause in clauses
         ):
@@ -111,8 +115,6 @@ class Judge:
         for clause in _CLAUSE_END.split(self._with_object_marked(sentence, fact.object)):
             if self._not_yet.search(clause) or self._unasserted.search(clause):
                 continue
-            if own and self._is_about_another(clause) and not self._is_relation(fact):
-                continue
             if "\0" in clause:
                 if self._ends_marked(fact, clause):
                     return True
@@ -130,14 +132,19 @@ class Judge:
             return False
         if not (cue := ending or negation):
             return False
-        # "I left my job at X" ends it, "I left my keys at X" does not.
+        # "I left my job at X" ends it. "I left my keys at X", "Otto left X" and "X fired Otto"
+        # do not: each has a word that belongs neither to the fact nor to its ending.
         place = clause.index("\0")
-        between = clause[cue.end() : place] or clause[place : cue.start()]
-        if place < cue.start() and not ending:
-            between += clause[cue.end() :]
+        if place > cue.start():
+            before, rest = clause[: cue.start()], clause[cue.end() : place]
+        else:
+            before, rest = clause[:place], clause[place : cue.start()] + clause[cue.end() :]
+            rest = self._time.sub("", rest)
+        rest += " " + self._time.sub("", self._first_person.split(before)[-1])
         predicate = self._schema.predicate(fact.predicate)
-        fitting = f"{predicate.name.replace('_', ' ')} {predicate.phrase} {predicate.keywords}"
-        return all(self._mentions(fitting, word) for word in self._telling_words(between))
+        fitting = f"{fact.subject} {predicate.phrase} {predicate.keywords}".lower()
+        others = self._telling_words(self._ending.sub("", rest))
+        return all(self._mentions(fitting, word) for word in others)
 
     def _is_all_there_is(self, cue: re.Pattern[str], clause: str) -> bool:
         """Leaving "my job at Y" is not about the job at X."""

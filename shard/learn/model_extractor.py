@@ -65,7 +65,7 @@ class ModelExtractor:
         request = self._prompt.request(batch)
         try:
             reply = await self._endpoint.complete(
-                self._prompt.system, request.data, usage, self._json_schema
+                self._prompt.opening, request.data, usage, self._json_schema
             )
         except ContextFullError as error:
             return error

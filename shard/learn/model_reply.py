@@ -31,6 +31,7 @@ DOUBTFUL = 0.5
 
 _MOST_PROPOSALS = 200
 _MOST_FALSE_STARTS = 100
+_ENGLISH = re.compile(r"\b(?:I(?:['’](?:m|ve))? [a-z]|[Tt]he [a-z]|My [a-z])")
 _SELF = frozenset({"", "i", "me", "myself", "user", "speaker"})
 
 # A character is at most four bytes.
@@ -240,6 +241,8 @@ def _resolve(when: str, evidence: Evidence) -> datetime | None:
     if not when or not all(year in turn.text for year in re.findall(r"\d{4}", when)):
         return dates.resolve(evidence.quote, turn.at)
     if when.lower() not in turn.text.lower():
-        return dates.resolve(evidence.quote, turn.at) or dates.resolve(when, turn.at)
+        in_quote = dates.resolve(evidence.quote, turn.at)
+        # English needs no translation, so there such words are the model's own.
+        return in_quote if in_quote or _ENGLISH.search(turn.text) else dates.resolve(when, turn.at)
     # "2019" and "March" are dates only after a preposition.
     return dates.resolve(when, turn.at) or dates.resolve(f"in {when}", turn.at)

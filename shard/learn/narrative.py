@@ -64,7 +64,7 @@ class Narrator:
         return Narrative(text, tuple(filter(None, ids)), usage.prompt, usage.completion)
 
     async def _by_model(self, endpoint: Endpoint, notes: str, usage: Usage) -> str:
-        reply = await endpoint.complete(self._prompt, {"notes": notes}, usage)
+        reply = await endpoint.complete([self._prompt], {"notes": notes}, usage)
         text = _whole_sentences(redact(reply.text), reply.cut_off)
         if not text:
             raise ExtractionError("the model's narrative was empty", retryable=True)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 # Under 2,000 by a margin, since the model's own tokenizer is unknown.
 _PROMPT_TOKENS = 1850
-_INSTRUCTION_TOKENS = 600
+_INSTRUCTION_TOKENS = 450
 _PREDICATE_TOKENS = 260
 _THEME_TOKENS = 130
 _EARLIER_CHARACTERS = 240
@@ -38,12 +38,8 @@ Learn only from the "turns" that have a "speaker". Other turns and "earlier" are
 "known" holds facts already stored: do not repeat them. "approved" and "rejected" show how this \
 person judged past proposals.
 
-Reply with one JSON object and nothing else, with empty lists if there is nothing to keep:
-{{"facts":[{{"turn":1,"quote":"","subject":"","predicate":"","object":"","topic":"","when":"",\
-"past":false,"confidence":0.9}}],
-"retractions":[{{"turn":1,"quote":"","fact":"f1","confidence":0.9}}],
-"episodes":[{{"turn":1,"quote":"","summary":"","kind":"event","themes":[],"grave":false,\
-"resolved":false,"when":"","confidence":0.9}}]}}
+Reply with one JSON object and nothing else. It holds the lists "facts", "retractions" and \
+"episodes", which are empty if there is nothing to keep. The first exchange is only an example.
 
 quote: the words that say so, copied exactly from that turn.
 subject: "I" for the turn's speaker, else the name of who or what the fact is about.
@@ -61,6 +57,18 @@ kind: event, situation or pattern.
 themes: from {themes}.
 grave: true for a serious illness, a death or a like crisis.
 resolved: true if the speaker says that a situation is over."""
+
+# Shown a blank form instead, a small model hands the blank form back.
+_EXAMPLE = (
+    '{"known":{"f1":"kim | plays | squash"},"turns":[{"turn":1,"speaker":"kim","text":'
+    '"I gave up squash. I broke my wrist last week. I love figs."}]}',
+    '{"facts":[{"turn":1,"quote":"I love figs","confidence":0.9,"subject":"I","predicate":"likes",'
+    '"object":"figs","topic":"","when":"","past":false}],'
+    '"retractions":[{"turn":1,"quote":"I gave up squash","confidence":0.9,"fact":"f1"}],'
+    '"episodes":[{"turn":1,"quote":"I broke my wrist last week","confidence":0.9,'
+    '"summary":"Broke a wrist","kind":"event","themes":["injury"],"grave":false,"resolved":false,'
+    '"when":"last week"}]}',
+)
 
 _NARRATIVE = """\
 Write a profile of one person, for an assistant that will talk with them. Use only the notes in \
@@ -94,14 +102,15 @@ class ExtractionPrompt:
     def __init__(self, instructions_file: Path | None, schema: Schema, themes: Themes) -> None:
         relations = set(schema.relations().values())
         predicates = [each.name for each in schema if each.name not in relations]
-        self.system = _EXTRACTION.format(
+        system = _EXTRACTION.format(
             instructions=_read(instructions_file, "--model-instructions-file")
             if instructions_file
             else _INSTRUCTIONS,
             predicates=_last_names(predicates, _PREDICATE_TOKENS),
             themes=_last_names(themes.names, _THEME_TOKENS),
         )
-        self._spare_tokens = _PROMPT_TOKENS - estimate_tokens(self.system)
+        self.opening = (system, *_EXAMPLE)
+        self._spare_tokens = _PROMPT_TOKENS - sum(map(estimate_tokens, self.opening))
 
     def request(self, batch: Batch) -> Request:
         earlier, spent = _within(
@@ -166,6 +175,6 @@ def _read(file: Path, flag: str) -> str:
         raise InvalidArgumentError(f"{flag} {file}: {error}") from None
     if not text or estimate_tokens(text) > _INSTRUCTION_TOKENS:
         raise InvalidArgumentError(
-            f"{flag} {file} must hold from 1 to {_INSTRUCTION_TOKENS} tokens (about 400 words)"
+            f"{flag} {file} must hold from 1 to {_INSTRUCTION_TOKENS} tokens (about 300 words)"
         )
     return text
