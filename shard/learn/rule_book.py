@@ -34,6 +34,7 @@ class Words(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     pointers: frozenset[str]
     vague: frozenset[str]
     vague_verbs: frozenset[str]
+    light_verbs: frozenset[str]
     definite: frozenset[str]
     works: frozenset[str]
     watched: frozenset[str]
@@ -48,6 +49,7 @@ class Words(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     numerous: frozenset[str]
     breeds: frozenset[str]
     language: frozenset[str]
+    peoples: frozenset[str]
     female: frozenset[str]
     male: frozenset[str]
 
@@ -60,7 +62,7 @@ class _WordFile(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Rule(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    """One entry of rules.toml or rule_episodes.toml, whose headers describe the fields."""
+    """The headers of rules_identity.toml and rules_episodes.toml describe the fields."""
 
     says: list[str]
     unless: str = ""
@@ -70,7 +72,6 @@ class Rule(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     confidence: float = 0.9
     learn: str = ""
     object: str = ""
-    topic: str = ""
     denied: str = ""
     ends: list[str] = []
     episode: Literal["", "event", "situation", "pattern"] = ""
@@ -124,8 +125,8 @@ class RuleBook:
         compiler = _Compiler(lists)
         clauses: dict[str, list[Pattern]] = {}
         phrases: dict[str, list[Pattern]] = {}
-        for name in ("rules.toml", "rule_episodes.toml"):
-            rules = _read(name, _RuleFile)
+        for name in ("identity", "work", "health", "tastes", "episodes"):
+            rules = _read(f"rules_{name}.toml", _RuleFile)
             for rule in rules.clause:
                 for text in rule.says:
                     _, verbs, rest = re.split(r"^(?:not )?([a-z|]+)", text)
@@ -187,7 +188,7 @@ class _Compiler:
         )
         plain = _any_of(lists["pointers"] + lists["auxiliaries"] + ["a", "an", "the", "my", "not"])
         self._macros["start"] = r"(?<![^.,;!] )"
-        self._macros["end"] = rf"(?=$| [^\w\s]| {closing}(?!\S))"
+        self._macros["end"] = rf"(?=$| [^\w\s]| (?:{closing}|this)(?!\S))"
         self._macros["word"] = rf"(?!(?:{closing}|{plain}) )\w[\w+#/.-]*"
 
     def compile(self, rule: Rule, text: str, *, negative: bool) -> Pattern:

@@ -6,12 +6,13 @@ import time
 
 from memshard.shard.learn.proposals import Batch, Extraction, Turn
 from memshard.shard.learn.rule_book import RuleBook
-from memshard.shard.learn.rule_claims import Recorder
 from memshard.shard.learn.rule_grammar import spans
 from memshard.shard.learn.rule_ledger import Ledger
 from memshard.shard.learn.rule_objects import ObjectReader
 from memshard.shard.learn.rule_people import Cast
 from memshard.shard.learn.rule_reading import Reader
+from memshard.shard.learn.rule_recorder import Recorder
+from memshard.shard.learn.rule_referents import Referents
 from memshard.shard.memory.schema import Schema
 from memshard.shard.memory.themes import Themes
 
@@ -34,8 +35,9 @@ class RuleExtractor:
         book, objects = self._book, self._objects
         ledger = Ledger(batch.known, self._schema, book.words)
         cast = Cast(batch, book, objects, ledger)
-        recorder = Recorder(book, objects, self._schema, self._themes, cast, ledger)
-        reader = Reader(book, objects, cast, recorder)
+        referents = Referents(book.words, objects, cast)
+        recorder = Recorder(book, objects, self._schema, self._themes, cast, referents, ledger)
+        reader = Reader(book, objects, cast, referents, recorder)
         context = _context(batch)
         before = batch.earlier[-1] if batch.earlier else None
         pause_at = time.perf_counter() + _SLICE_S

@@ -10,7 +10,7 @@ from memshard.shard.learn.rule_book import RuleBook, Words
 LONGEST_SENTENCE = 500
 """Longer runs are read in pieces, which keeps the cost of a turn linear in its length."""
 
-JOINER = "\u00a0"
+_JOINER = "\u00a0"
 """Stands for a space inside a quotation, which is one token and so never read as the speaker's."""
 
 HEDGED = 0.7
@@ -19,6 +19,8 @@ HEDGED = 0.7
 Tense = Literal["present", "perfect", "past", "used to"]
 
 _SENTENCE_END = re.compile(r"[.!?…]+[\"”')*]*(?=\s|$)|\n|```")
+_CLOSING_QUOTE = re.compile('["”]')
+_LONGEST_QUOTATION = 4000
 _ABBREVIATION = re.compile(r"\b(?:[A-HJ-Z]|Mrs?|Ms|Dr|St|Mt|Jr|Prof|vs|e\.g|i\.e)$")
 _TOKEN = re.compile(
     r"(?:[A-Z]\.){2,}|(?:Mrs?|Ms|Dr|St|Mt|Jr|Prof|[A-HJ-Z])\.(?= )"
@@ -45,6 +47,7 @@ class Sentence:
     tokens: list[str]
     low: list[str]
     asks: bool
+    capitalised: bool
 
     def text_from(self, index: int) -> str:
         """What patterns are matched against."""
@@ -54,9 +57,16 @@ class Sentence:
         return self.low[index] if 0 <= index < len(self.low) else ""
 
     def clause_around(self, index: int) -> list[str]:
-        start = end = min(index, len(self.low))
-        while start and self.low[start - 1] not in CLAUSE_BREAKS:
-            start -= 1
+        return self.clause_from(self.clause_start(index))
+
+    def clause_start(self, index: int) -> int:
+        index = min(index, len(self.low))
+        while index and self.low[index - 1] not in CLAUSE_BREAKS:
+            index -= 1
+        return index
+
+    def clause_from(self, start: int) -> list[str]:
+        end = start
         while end < len(self.low) and self.low[end] not in CLAUSE_BREAKS:
             end += 1
         return self.low[start:end]
@@ -79,7 +89,7 @@ class Verb:
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the sentences are. Code blocks and lines quoted with ">" come out as empty spans."""
+    """Where the sentences are. Code blocks, long quotations and lines after ">" are passed over."""
     start = position = 0
     while start < len(text):
         limit = start + LONGEST_SENTENCE
@@ -98,7 +108,16 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
             yield start, end
             if found and found[0] == "```":
                 end = _after(text, "```", found.end())
+            elif _is_left_open(text[start:end]):
+                closed = _CLOSING_QUOTE.search(text, end, end + _LONGEST_QUOTATION)
+                end = closed.end() if closed else end
         start = position = end
+
+
+def _is_left_open(sentence: str) -> bool:
+    if sentence.count('"') % 2:
+        return f" {sentence}"[sentence.rindex('"')] in " (:"
+    return sentence.rfind("“") > sentence.rfind("”")
 
 
 def _after(text: str, mark: str, start: int) -> int:
@@ -115,16 +134,17 @@ def _soft_break(text: str, start: int, limit: int) -> int:
 
 def parse(text: str, start: int, end: int, book: RuleBook) -> Sentence:
     """Tokens, with contractions written out."""
-    source = text[start:end].replace("’", "'")
+    source = text[start:end].replace("’", "'").replace(" any more", " anymore")
     tokens: list[str] = _TOKEN.findall(source)
-    if any(mark in source for mark in '"“`*‘') or " '" in source:
-        tokens = [JOINER.join(token.split()) for token in tokens]
-    low = " ".join(tokens).lower().split(" ")
+    low = " ".join(tokens).lower().split()
+    if len(low) != len(tokens):
+        tokens = [_JOINER.join(token.split()) for token in tokens]
+        low = [token.lower() for token in tokens]
     if not book.spellings.keys().isdisjoint(low):
         for index in range(len(low) - 1, -1, -1):
             if (full := book.spellings.get(low[index])) and not tokens[index][1:].isupper():
                 tokens[index : index + 1] = low[index : index + 1] = full
-    return Sentence(start, end, tokens, low, asks="?" in source[-4:])
+    return Sentence(start, end, tokens, low, "?" in source[-4:], source.lstrip()[:1].isupper())
 
 
 def is_quotation(token: str) -> bool:
@@ -134,21 +154,21 @@ def is_quotation(token: str) -> bool:
 def unquoted(token: str) -> str:
     if not is_quotation(token):
         return token
-    return token.strip(_QUOTES).replace(JOINER, " ").rstrip(".,!")
+    return token.strip(_QUOTES).replace(_JOINER, " ").rstrip(".,!")
 
 
 def stance(sentence: Sentence, subject: int, words: Words) -> float:
     """How far the speaker stands behind the clause that starts here: 0 not at all, 1 fully."""
     low = sentence.low
-    start = subject
-    while start and low[start - 1] not in CLAUSE_BREAKS:
-        start -= 1
+    start = sentence.clause_start(subject)
     lead = low[start:subject]
     if sentence.asks and _is_asked(sentence, subject, lead, words):
         return 0
     if not subject:
         return 1
-    if not words.framing.isdisjoint(low[: min(subject, 3)]):
+    if not words.framing.isdisjoint(low[: min(subject, 4)]):
+        return 0
+    if low[0] == "if" and low[1] in ("i", "we") and "honest" not in low[:subject]:
         return 0
     if len(lead) < 2 and sentence.word(start - 1) in (",", ":"):
         # Reported speech without quotation marks: "She said: I am vegan".
@@ -157,13 +177,19 @@ def stance(sentence: Sentence, subject: int, words: Words) -> float:
         return 1
     if lead[-1] in words.auxiliaries and (len(lead) == 1 or lead[-2] in _ASKING):
         return 0
-    if not words.unreal.isdisjoint(lead):
+    if not words.unreal.isdisjoint(lead) or lead[-3:] == ["going", "to", "say"]:
         return 0
-    if not words.reporting.isdisjoint(lead) and lead[0] != "i" and lead[:2] != ["as", "i"]:
+    trusted = lead[0] == "i" or lead[:2] == ["as", "i"] or "doctor" in lead
+    if not words.reporting.isdisjoint(lead) and not trusted:
         return 0
-    if "not" in lead[-4:] and "and" not in lead[-2:] and lead[-1] not in _GIVEN:
+    if (
+        not {"not", "never"}.isdisjoint(lead[-4:])
+        and "and" not in lead[-2:]
+        and lead[-1] not in _GIVEN
+    ):
         return 0
-    return 1 if words.hedges.isdisjoint(lead[-3:]) else HEDGED
+    hedges = words.hedges.intersection(lead[-3:]) - {"may"}
+    return HEDGED if hedges else 1
 
 
 def _is_asked(sentence: Sentence, subject: int, lead: list[str], words: Words) -> bool:
@@ -191,19 +217,21 @@ def verb_at(sentence: Sentence, index: int, book: RuleBook) -> Verb | None:
             if verb.denied and word in ("just", "only", "always", "more"):
                 return None
             always |= word == "always"
-        elif word in words.hedges and word not in forms:
+        elif word in words.hedges:
             verb.hedged = True
         elif word in ("not", "never"):
             verb.denied = True
         elif word == "no" and following == "longer":
             verb.denied = verb.ceased = True
             step = 2
-        elif following == "of" and word in ("kind", "sort"):
-            step = 2
-        elif word == "a" and following in ("bit", "little", "lot") and word_at(index + 2) != "of":
+        elif (following == "of" and word in ("kind", "sort")) or (
+            word == "a" and following in ("bit", "little", "lot") and word_at(index + 2) != "of"
+        ):
             step = 2
         elif word == "used" and following == "to" and not helper:
             verb.tense, step = "used to", 2
+        elif word == "be" and verb.hedged and not helper:
+            helper = "be"
         elif word in _BE and not helper:
             helper, verb.tense = "be", "past" if _BE[word] == "past" else "present"
         elif word in ("been", "become", "became") or (word == "be" and verb.tense == "used to"):

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from memshard.shard.learn.proposals import (
     Extraction,
@@ -16,6 +17,7 @@ from memshard.shard.memory.schema import Schema, entity_key
 
 _REMEMBERED_PER_PREDICATE = 256
 _TASTES = ("likes", "prefers", "favorite", "plays", "practices")
+_RENAMED_WITHIN_FACTS = 8
 _SURE = 0.7
 
 
@@ -85,6 +87,21 @@ class Ledger:
             # What is known is only a choice of the stored facts.
             self._retractions[subject, retraction.predicate, value.key] = retraction
         return bool(found)
+
+    def rename(self, old: str, new: str) -> bool:
+        """Renames someone whom one of this turn's latest facts introduced. False if none did."""
+        latest = list(islice(reversed(self._facts.items()), _RENAMED_WITHIN_FACTS))
+        if all(fact.object != old for _, fact in latest):
+            return False
+        for key, fact in latest:
+            if old in (fact.subject, fact.object):
+                del self._facts[key]
+            if fact.subject == old:
+                self.add(replace(fact, subject=new))
+            elif fact.object == old:
+                for value in self._alike(fact.subject, fact.predicate, _Value(old)):
+                    self._current(fact.subject, fact.predicate).remove(value)
+        return True
 
     def add_episode(self, episode: ProposedEpisode) -> None:
         """One episode a sentence: a second rule only adds its themes and gravity."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from memshard.shard.learn.rule_book import Words
-from memshard.shard.learn.rule_grammar import CLAUSE_BREAKS, Sentence, is_quotation, unquoted
+from memshard.shard.learn.rule_grammar import Sentence, is_quotation, unquoted
 
 LONGEST_OBJECT_WORDS = 10
 _LONGEST_GOAL_WORDS = 14
@@ -13,9 +13,11 @@ _ARTICLES = frozenset({"a", "an", "the"})
 _RELATIVES = frozenset({"that", "who", "where"})
 _SUBJECTS = frozenset({"i", "we", "he", "she", "they", "it", "you", "there"})
 _DEMONSTRATIVES = frozenset({"this", "that", "these", "those", "last", "next", "every", "all"})
-_INSIDE_GOALS = frozenset({"for", "before", "more", "back", "twice", "once"})
+_INSIDE_GOALS = frozenset({"for", "before", "more", "back", "twice", "once", "next", "every"})
 _Reach = Literal["noun", "phrase", "goal"]
 """A noun stops at a preposition, a phrase at a time, a goal only with its clause."""
+_IDLE_TIMES = frozenset({"all", "general", "free", "spare", "moment", "times", "first", "least"})
+_LEFT_HANGING = frozenset({"about", "of", "that", "this", "these", "those"})
 _JOINING = frozenset({"and", "or", "&", "nor"})
 
 
@@ -24,6 +26,7 @@ class ObjectReader:
         """`verbs` are the finite forms that would start another clause after "and"."""
         self._words = words
         self._verbs = verbs | words.auxiliaries
+        self._not_given = words.language | words.peoples
         self._closing = words.stops | words.conjunctions | _SUBJECTS | words.auxiliaries
 
     def name_end(self, sentence: Sentence, start: int) -> int:
@@ -56,9 +59,14 @@ class ObjectReader:
             span = sentence.low[start:end]
             if not 0 < len(span) <= 3 or span[0] in _ARTICLES or self._is_vague(span):
                 return ""
-            if not self._words.not_names.isdisjoint(span) or span[0].endswith("ing"):
+            if span[0].endswith("ing") or span[0][0].isdigit() or self._timed(span[-1]):
                 return ""
-        elif sentence.low[end - 1].endswith("'s") and not self.closes(sentence, end):
+            if not self._words.not_names.isdisjoint(span):
+                return ""
+        elif (first > start or sentence.low[end - 1][-2:] == "'s") and not self.closes(
+            sentence, end
+        ):
+            # "the Acme account" and "Tom's house" name something else.
             return ""
         return phrase_text(sentence.tokens[start:end])
 
@@ -68,7 +76,8 @@ class ObjectReader:
         if end == start or not self.closes(sentence, end):
             return ""
         word = sentence.low[start]
-        if word in self._words.language or word.endswith(("ican", "ish", "ese", "'s")):
+        shouted = sentence.tokens[start].isupper() and len(word) > 2
+        if shouted or word.endswith("'s") or word in self._not_given:
             return ""
         return phrase_text(sentence.tokens[start:end])
 
@@ -106,22 +115,21 @@ class ObjectReader:
         ]
         if not self._words.pointers.isdisjoint(timeless) or span[-1] in self._words.vague:
             return ""
+        if span[-1] in self._words.prepositions:
+            return ""
         return phrase_text(sentence.tokens[start:end])
 
-    def before(self, sentence: Sentence, end: int) -> list[str]:
+    def before(self, sentence: Sentence, end: int) -> str:
         """The subject of "... is my favourite"."""
-        start = end
-        while start and sentence.low[start - 1] not in CLAUSE_BREAKS:
-            start -= 1
+        start = sentence.clause_start(end)
         while start < end and (
             sentence.low[start] in self._words.adverbs
             or sentence.low[start] in self._words.conjunctions
         ):
             start += 1
         if start == end or end - start > 5 or self._phrase_end(sentence, start) < end:
-            return []
-        found = self._thing(sentence, start, end)
-        return [found] if found else []
+            return ""
+        return self._thing(sentence, start, end)
 
     def things(self, sentence: Sentence, start: int) -> list[str]:
         """A noun phrase, or each of a list of them."""
@@ -142,7 +150,11 @@ class ObjectReader:
             if joined:
                 # Without its "and", what follows a comma is more often a name or an aside.
                 listed = len(items)
-                break
+                if sentence.word(end) not in _JOINING:
+                    break
+        if len(items) > 2 and sentence.word(items[-1][1]) in ("", ".", "etc"):
+            # A bare list that runs to the end: "nuts, eggs, soy".
+            listed = len(items) if all(end - at <= 2 for at, end in items) else listed
         items = items[:listed]
         if listed == 2 and self._is_one_thing(sentence, *items):
             items = [(start, items[1][1])]
@@ -230,10 +242,11 @@ class ObjectReader:
 
     def _starts_time(self, sentence: Sentence, index: int) -> bool:
         word, following = sentence.low[index], sentence.word(index + 1)
-        if word in _DEMONSTRATIVES or word in ("on", "in", "at", "these", "some"):
-            if following in ("the", "my"):
-                following = sentence.word(index + 2)
-            return self._timed(following) or following in ("all", "general", "free", "spare")
+        if word in _DEMONSTRATIVES:
+            return self._timed(sentence.word(index + 2) if following == "the" else following)
+        if word in ("in", "at"):
+            following = sentence.word(index + 2) if following in ("the", "my") else following
+            return following in _IDLE_TIMES
         if word == "right":
             return following == "now"
         if word == "a":
@@ -256,6 +269,8 @@ class ObjectReader:
         if not 0 < len(span) <= 5 or sentence.word(end) in self._words.auxiliaries:
             return False
         if len(span) > 1 and (not self._verbs.isdisjoint(span[:1]) or span[0].endswith("ed")):
+            return False
+        if len(span) > 2 and span[1].endswith("s") and span[1] in self._verbs:
             return False
         return self._words.pointers.isdisjoint(span)
 
@@ -287,10 +302,14 @@ class ObjectReader:
         named = has_name(phrase_text(tokens[not start :]))
         if span[0] == "the" and not named and " ".join(span[1:]) not in self._words.definite:
             return ""
+        if span[0] == "the" and named and tokens[-1].islower() and not tokens[1].islower():
+            # "the Thai curry recipe" is one that was just offered.
+            return phrase_text(tokens) if span[-1] in self._words.works else ""
         if span[0] in ("my", "our") or span[-1] in self._words.adjectives:
             return ""
         following = sentence.word(end)
         cut_short = following in _SUBJECTS or following in ("myself", "not")
+        cut_short |= following in ("more", "like") and sentence.word(end + 1) in _LEFT_HANGING
         if cut_short and not named:
             return ""
         return phrase_text(tokens)
@@ -299,6 +318,8 @@ class ObjectReader:
         words = self._words
         head = span[span[0] in ("to", "a", "an", "the") and len(span) > 1]
         if head in words.vague_verbs or head in words.vague or span[-1] in words.vague:
+            return True
+        if len(span) == 1 and head in words.light_verbs:
             return True
         if head in words.prepositions or span[-1] in _RELATIVES or span[-1] in ("of", "to", "with"):
             return True

@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from memshard.shard.learn.proposals import Turn
 from memshard.shard.learn.rule_book import Pattern, RuleBook
-from memshard.shard.learn.rule_claims import Claim, Recorder
+from memshard.shard.learn.rule_claims import Claim
 from memshard.shard.learn.rule_grammar import HEDGED, Sentence, Verb, parse, stance, verb_at
 from memshard.shard.learn.rule_objects import ObjectReader
 from memshard.shard.learn.rule_people import Cast, Person
+from memshard.shard.learn.rule_recorder import Recorder
+from memshard.shard.learn.rule_referents import Referents
 
 _ANCHORS = frozenset({"i", "we", "my", "our", "he", "she", "his", "her"})
 _LINKS = frozenset({"and", "but", ",", "&"})
@@ -17,8 +19,10 @@ _LINKS = frozenset({"and", "but", ",", "&"})
 _EMBEDDING = _ANCHORS - {"my", "our", "his", "her"} | {"you", "they", "who", "that", "which", ";"}
 _IS_AFTER_APOSTROPHE = frozenset({"a", "an", "allergic", "been", "got", "not", "in", "into"})
 _SHARED_VERBS = frozenset({"be", "have", "speak", "play", "take"})
+_NO_VERB = Verb("", 0)
 _WITHOUT_SUBJECT = 0.9
 _LONGEST_COORDINATION = 8
+_TAKEN_BACK = re.compile(r"\s{0,3}(?:haha,? |lol,? |no,? )?(?:just kidding|jk\b|only joking)", re.I)
 _WORD = re.compile(r"[a-z]+")
 
 
@@ -26,25 +30,33 @@ class Reader:
     """Reads the turns of one batch, in order."""
 
     def __init__(
-        self, book: RuleBook, objects: ObjectReader, cast: Cast, recorder: Recorder
+        self,
+        book: RuleBook,
+        objects: ObjectReader,
+        cast: Cast,
+        referents: Referents,
+        recorder: Recorder,
     ) -> None:
         self._book = book
         self._objects = objects
         self._cast = cast
+        self._referents = referents
         self._recorder = recorder
         self._me = Person("")
 
     def begin(self, turn: Turn, before: Turn | None, *, silent: bool) -> None:
         """A silent turn proposes nothing; it only tells what later pronouns refer to."""
+        self._turn = turn
         if turn.speaker != self._me.name:
             self._me = Person(turn.speaker)
             self._cast.forget_recent()
-        self._recorder.begin(turn, before, self._me, silent=silent)
+        self._referents.begin(before)
+        self._recorder.begin(silent=silent)
 
     def read(self, text: str, start: int, end: int) -> None:
         book, cast = self._book, self._cast
         cast.next_sentence()
-        self._recorder.next_sentence()
+        self._referents.sentences += 1
         words = _WORD.findall(text[start:end].lower())
         if not words or (
             _ANCHORS.isdisjoint(words)
@@ -55,6 +67,8 @@ class Reader:
             return
         sentence = parse(text, start, end, book)
         low = sentence.low
+        if _TAKEN_BACK.match(text, end):
+            return
         if self._may_lack_subject(low):
             self._without_subject(sentence)
         resume = 0
@@ -70,7 +84,7 @@ class Reader:
     def _may_lack_subject(self, words: list[str]) -> bool:
         """ "Just moved to Porto." An infinitive there would be a command."""
         word = words[len(words) > 1 and words[0] in self._book.words.adverbs]
-        return word == "been" or self._book.forms.get(word, ("", ""))[1] == "past"
+        return word == "been" or self._book.forms.get(word, ("", "base"))[1] == "past"
 
     def _without_subject(self, sentence: Sentence) -> None:
         if stance(sentence, 0, self._book.words):
@@ -99,21 +113,39 @@ class Reader:
         if owning or word.endswith("'s"):
             if found := cast.relative(person, sentence, end):
                 person, end = found
-                if person.named:
-                    self._recorder.link(Claim(sentence, index, person, sure))
-            elif owning:
+                self._introduce(self._claim(sentence, index, person, sure), end)
+            elif owning and (person is self._me or sentence.word(end) != "name"):
                 return end
-        if sentence.word(end - 1).endswith("'s"):
-            following = sentence.word(end)
-            if following == "name" and sentence.word(end + 1) == "is":
-                self._recorder.christen(Claim(sentence, index, person, sure), end + 2)
-            elif following in _IS_AFTER_APOSTROPHE:
-                sentence.low.insert(end, "is")
-                sentence.tokens.insert(end, "is")
+        if sentence.low[end : end + 2] == ["name", "is"]:
+            name = self._objects.name(sentence, end + 2)
+            self._recorder.christen(self._claim(sentence, index, person, sure), name)
+        elif sentence.word(end - 1).endswith("'s") and sentence.word(end) in _IS_AFTER_APOSTROPHE:
+            sentence.low.insert(end, "is")
+            sentence.tokens.insert(end, "is")
         if person is self._me or self._can_be_subject(sentence, index):
             end += person is not self._me and sentence.word(end) == "who"
             self._predicates(sentence, index, end, person, sure)
         return end
+
+    def _claim(
+        self, sentence: Sentence, subject: int, person: Person, sure: float, verb: Verb = _NO_VERB
+    ) -> Claim:
+        return Claim(self._turn, sentence, subject, person, sure, verb, sentence.start)
+
+    def _introduce(self, claim: Claim, end: int) -> None:
+        """ "my sister Mia" and "Mia is my sister" are facts wherever they stand."""
+        sentence, before = claim.sentence, claim.subject - 2
+        if claim.person.named:
+            self._recorder.link(claim)
+        elif sentence.word(before + 1) == "is" and self._objects.closes(sentence, end):
+            name = self._objects.before(sentence, before + 1)
+            figurative = sentence.low[end - 1] in self._book.words.numerous and before < 1
+            if (
+                name.istitle()
+                and not (figurative or sentence.asks)
+                and not sentence.low[end - 1].endswith("'s")
+            ):
+                self._recorder.christen(claim, name)
 
     def _can_be_subject(self, sentence: Sentence, index: int) -> bool:
         """Not in "a friend of my sister lives in Oslo"."""
@@ -130,7 +162,7 @@ class Reader:
         for _ in range(_LONGEST_COORDINATION):
             matched = None
             if verb:
-                claim = Claim(
+                claim = self._claim(
                     sentence, subject, person, sure * (HEDGED if verb.hedged else 1), verb
                 )
                 matched = self._clause(claim, verb)
@@ -175,7 +207,7 @@ class Reader:
         sentence = claim.sentence
         text = sentence.text_from(verb.rest)
         matched = None
-        self._recorder.next_clause()
+        self._referents.clauses += 1
         for pattern, match in self._matches(verb, text):
             who = pattern.rule.who
             mine = claim.person is self._me
@@ -206,7 +238,7 @@ class Reader:
                     index = text.count(" ", 0, match.start())
                     sure = stance(sentence, index, self._book.words)
                     if sure and not (pattern.unless and pattern.unless.search(text)):
-                        claim = Claim(sentence, index, self._me, sure)
+                        claim = self._claim(sentence, index, self._me, sure)
                         self._recorder.record(claim, pattern, match, 0)
 
 
