@@ -9,7 +9,12 @@ import shutil
 from pathlib import Path
 
 from memshard.common.settings import Clock
-from memshard.protos.errors import DataLossError, FailedPreconditionError, UnavailableError
+from memshard.protos.errors import (
+    DataLossError,
+    DiskFullError,
+    FailedPreconditionError,
+    UnavailableError,
+)
 from memshard.protos.limits import MIB
 from memshard.shard.storage import tables
 from memshard.shard.storage.history import Manifest, Snapshot, digest_of, for_each
@@ -73,8 +78,6 @@ class Backup:
         async with self._shipping:
             while self.shipped < wanted:
                 await self._ship_some()
-            # Had another process claimed the name first, it would not count what was just sent.
-            await self.check_claim()
 
     async def _ship_some(self) -> None:
         started_at, applied = self._clock(), self._store.sequence
@@ -91,6 +94,8 @@ class Backup:
         first, last = groups[0].sequence, groups[-1].sequence
         path = self._history.shipment_path(self.epoch, last, first)
         await self._bucket.put(path, b"".join(group.data for group in groups))
+        # Had another process claimed the name first, it would not count what was just sent.
+        await self.check_claim()
         self._log_has_gap |= first > self.shipped + 1
         self.shipped = last
         if last >= applied:
@@ -127,6 +132,7 @@ class Backup:
     async def snapshot(self) -> None:
         async with self._snapshotting:
             await self.check_claim()
+            self._check_space()
             folder = self._volume.scratch
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
             try:
@@ -142,10 +148,16 @@ class Backup:
             self.snapshot_sequence, self.snapshot_at = sequence, now
             self._bytes_at_snapshot, self._log_has_gap = written, False
 
+    def _check_space(self) -> None:
+        if self._writer.disk_full:
+            raise DiskFullError("no snapshot is taken while the shard's disk is full")
+
     async def _upload_files(self, folder: Path) -> dict[str, str]:
         stored = set(await self._bucket.list(self._history.folder("files")))
         digests = {}
         for file in sorted(folder.iterdir()):
+            # A directory bucket may share the disk, and must not use up its reserve.
+            self._check_space()
             # Only table files never change, so only their hashes may be remembered.
             digest = self._digests.get(file.name) if file.suffix == ".sst" else None
             if digest is None or self._history.file_path(digest) not in stored:

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from memshard.common.bucket import Bucket
-from memshard.protos.errors import DataLossError
+from memshard.protos.errors import DataLossError, FailedPreconditionError
 from memshard.shard.storage import documents
 from memshard.shard.storage.log_format import Group, decode_groups
 
@@ -70,6 +70,13 @@ class History:
         paths = await bucket.list(history.folder("claims"))
         for path, data in zip(paths, await for_each(history.fetch, paths), strict=True):
             history.claims.append(documents.decode(Claim, data, path))
+        return history
+
+    @classmethod
+    async def read_existing(cls, bucket: Bucket, shard: str) -> "History":
+        history = await cls.read(bucket, shard)
+        if not history.claims:
+            raise FailedPreconditionError(f"the bucket knows no shard named {shard}")
         return history
 
     @property
@@ -132,6 +139,12 @@ class History:
                 Tombstone(int(sequence), bytes.fromhex(name), bytes.fromhex(generation), path)
             )
         return found
+
+    async def first_restorable(self) -> int:
+        """The sequence after which the log should be whole: 0 until it has been pruned."""
+        snapshots, shipments = await self.snapshots(), await self.shipments()
+        is_pruned = snapshots and not (shipments and shipments[0].first == 1)
+        return snapshots[0].sequence if is_pruned else 0
 
     async def last_sequence(self) -> int:
         """How far the bucket is known to reach."""

@@ -81,7 +81,7 @@ class Lifecycle:
             # If this purge is interrupted, the mark brings on another, which also cleans up.
             changes = scope.set_head(replace(scope.head, purge_at=self._scopes.clock()))
             new = scope.new_generation(changes)
-            started = scope.queue(changes).done
+            started = scope.queue(changes, ranges=_other_generations(scope.name, old)).done
             scope.changed, scope.forgot = set(), False
             try:
                 await started
@@ -111,9 +111,8 @@ class Lifecycle:
         again_at = self._scopes.clock() + self._scopes.purge_delay_s if scope.forgot else None
         changes.update(scope.set_head(replace(scope.head, generation=new.id, purge_at=again_at)))
         changes[tables.DOOMED + scope.name] = b""
-        (first, end), derived = tables.scope_spans(scope.name)
-        others = [(first, new.prefix), (tables.span(new.prefix)[1], end), derived]
-        scope.queue(changes, log_format.PURGE, others)
+        derived = tables.span(tables.DERIVED + scope.name)
+        scope.queue(changes, log_format.PURGE, [*_other_generations(scope.name, new), derived])
         scope.generation = new
 
     async def archive(self, name: bytes) -> bool:
@@ -154,7 +153,7 @@ class Lifecycle:
         head = scope.head
         if head is None:
             await self.destroy_old_keys(scope.name)
-        else:
+        elif scope.generation is None:
             await self._scopes.fetch_key(scope.name, head.generation)
             if folder := head.idle_image:
                 image = await images.read_manifest(self._scopes, scope.name, folder)
@@ -164,6 +163,11 @@ class Lifecycle:
                 woken = scope.set_head(replace(head, idle_image=None, idle_label=None, used_at=now))
                 scope.queue(woken | self._writer.garbage(folder))
         scope.refresh()
+
+
+def _other_generations(name: bytes, kept: Generation) -> list[tables.Range]:
+    first, end = tables.span(tables.ROWS + name)
+    return [(first, kept.prefix), (tables.span(kept.prefix)[1], end)]
 
 
 def _reseal(

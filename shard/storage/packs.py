@@ -1,5 +1,6 @@
 """Packs: sealed blobs of a scope in the bucket. A pack is durable before the log names it."""
 
+import logging
 import secrets
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from memshard.shard.storage.scope_rows import Generation, ScopeRows
 
 if TYPE_CHECKING:
     from memshard.shard.storage.scopes import Scopes
+
+logger = logging.getLogger(__name__)
 
 
 class Packs:
@@ -52,7 +55,13 @@ class Packs:
             await self._scopes.backup.ship()
             for key, _ in page:
                 pack_id = key.removeprefix(prefix).decode()
-                await self._upload(name, new, pack_id, await self._download(name, old, pack_id))
+                try:
+                    data = await self._download(name, old, pack_id)
+                except DataLossError as error:
+                    # It is lost either way, and must not keep forgotten data from being purged.
+                    logger.error("a purge could not copy a pack: %s", error)
+                else:
+                    await self._upload(name, new, pack_id, data)
 
     async def _upload(self, name: bytes, generation: Generation, pack_id: str, data: bytes) -> None:
         path = tables.pack_path(name, generation.id, pack_id)

@@ -56,13 +56,14 @@ async def recover(
     if identity is None and not history.claims:
         await keyring.found_cluster(bucket, master_key)
     cluster = await keyring.read_cluster(bucket)
+    shipped = await history.last_sequence()
     if identity is None:
-        replaces = history.epoch if settings.restore_if_empty else 0
-        identity = new_identity(cluster, shard, replaces_epoch=replaces)
+        identity = new_identity(cluster, shard)
+        if settings.restore_if_empty:
+            identity.replaces_epoch, identity.replaces_through = history.epoch, shipped
     volume.check_owner(identity, shard, cluster)
     secret = cluster.secret(master_key)
     is_restored = _check_claim(volume, identity, history)
-    shipped = await history.last_sequence()
 
     volume.save(identity, cluster)
     keys = KeyStore(volume.key_file, volume.disk)
@@ -80,8 +81,14 @@ async def recover(
     log.repair()
     replay(store, read_log(volume.log, store.sequence))
 
-    # A restored directory abandons the bucket's log from where its own starts.
     if is_restored:
+        # Whatever the old process went on to forget would come back.
+        if await history.last_sequence() > identity.replaces_through:
+            raise FailedPreconditionError(
+                f"shard {shard} has taken writes since {volume.path} was restored. Stop it, "
+                "empty this directory, and restore again"
+            )
+        # It abandons the bucket's log from where its own starts.
         shipped = min(shipped, first_sequence(segments(volume.log)[0]) - 1)
     identity.epoch = history.epoch + 1
     volume.save(identity, cluster)

@@ -323,11 +323,12 @@ class ScopeRows:
             generation.rows + tables.LABEL_ROW, head.idle_label
         )
 
-    def _no_generation(self) -> None:
+    def _no_generation(self) -> Generation | None:
         """Only a scope that does not exist may read as empty."""
         self.check_open()
         if self.head is not None:
             raise _not_ready()
+        return None
 
 
 def _not_ready() -> UnavailableError:

@@ -15,7 +15,7 @@ from pathlib import Path
 from memshard.common.bucket import Bucket
 from memshard.common.disk import Disk
 from memshard.common.settings import Clock
-from memshard.protos.errors import InvalidArgumentError, MemshardError
+from memshard.protos.errors import InvalidArgumentError, MemshardError, UnavailableError
 from memshard.shard.storage import tables
 from memshard.shard.storage.backup import Backup
 from memshard.shard.storage.recovery import Recovered, recover
@@ -32,6 +32,7 @@ __all__ = ["ArchiveReport", "ScopeRows", "Storage", "StorageSettings"]
 logger = logging.getLogger(__name__)
 
 _LAST_SHIPMENT_TIMEOUT_S = 5.0
+_OPTIONAL_SHIPMENT_TIMEOUT_S = 2.0
 
 
 class Storage:
@@ -167,10 +168,16 @@ class Storage:
         """Return once everything that is durable now is in the bucket too."""
         await self._scopes.spawn(self._backup.ship())
 
+    async def try_to_ship(self) -> None:
+        """`ship`, but an outage costs a short wait at most, and is no error."""
+        if self._upkeep.is_bucket_ok:
+            with contextlib.suppress(UnavailableError, TimeoutError):
+                await asyncio.wait_for(self.ship(), _OPTIONAL_SHIPMENT_TIMEOUT_S)
+
     async def snapshot(self) -> None:
         """Upload a snapshot, then prune the backups that have aged out."""
-        await self._scopes.spawn(self._backup.snapshot())
-        await self._scopes.spawn(self._backup.prune())
+        for step in (self._backup.snapshot, self._backup.prune, self._backup.trim_log):
+            await self._scopes.spawn(step())
 
     async def purge_due(self) -> int:
         """Run the purges whose time has come, and count them."""

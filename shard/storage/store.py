@@ -149,6 +149,8 @@ class Store:
             # Without this, a corrupt block would look like the end of the rows.
             cursor.status()
         except Exception as error:
+            # Left in the traceback, it would keep the database open.
+            del cursor
             self._raise(error)
 
     def _raise(self, error: Exception) -> NoReturn:

@@ -50,7 +50,8 @@ class Upkeep:
             "disk check": (_DISK_INTERVAL_S, self.check_disk),
             "shipping": (self._settings.log_ship_interval_s, self._ship),
             "claim check": (_CLAIM_INTERVAL_S, self._backup.check_claim),
-            "snapshot": (_CHORE_INTERVAL_S, self._keep_backups),
+            "snapshot": (_CHORE_INTERVAL_S, self._snapshot_if_due),
+            "pruning": (_CHORE_INTERVAL_S, self._prune_if_due),
             "purge": (_CHORE_INTERVAL_S, self.purge_due),
             "archive": (_CHORE_INTERVAL_S, self._archive_if_due),
         }
@@ -121,9 +122,11 @@ class Upkeep:
         await self._backup.ship()
         await self._backup.trim_log()
 
-    async def _keep_backups(self) -> None:
+    async def _snapshot_if_due(self) -> None:
         if self._backup.is_snapshot_due():
             await self._backup.snapshot()
+
+    async def _prune_if_due(self) -> None:
         if self._scopes.clock() >= self._pruned_at + HOUR_S:
             await self._expire_receipts()
             await self._backup.prune()

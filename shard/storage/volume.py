@@ -4,6 +4,7 @@ import fcntl
 import logging
 import os
 import secrets
+import shutil
 from pathlib import Path
 
 from memshard.common.disk import Disk
@@ -22,6 +23,8 @@ class Identity(documents.Document):
     """The last epoch that this directory claimed, or was about to."""
     replaces_epoch: int = 0
     """Set by a restore: the claim of another volume that this one may take over from."""
+    replaces_through: int = 0
+    """The last sequence of that volume's that the restore saw."""
 
 
 class Volume:
@@ -60,6 +63,19 @@ class Volume:
             )
         return None
 
+    def require_identity(self) -> Identity:
+        identity = self.identity()
+        if identity is None:
+            raise FailedPreconditionError(f"{self.path} is not a shard's directory: no shard.json")
+        return identity
+
+    def empty(self) -> None:
+        """Undo a restore that failed."""
+        for folder in (self.db, self.log):
+            shutil.rmtree(folder, ignore_errors=True)
+        for file in (self.key_file, self.path / CLUSTER_FILE):
+            self.disk.remove(file)
+
     def check_owner(self, identity: Identity, shard: str, cluster: ClusterFile) -> None:
         if identity.cluster_id != cluster.cluster_id:
             raise FailedPreconditionError(
@@ -82,5 +98,5 @@ class Volume:
             logger.warning("kept %s as %s; delete it when you no longer need it", folder, kept)
 
 
-def new_identity(cluster: ClusterFile, shard: str, *, replaces_epoch: int = 0) -> Identity:
-    return Identity(cluster.cluster_id, shard, secrets.token_hex(16), 0, replaces_epoch)
+def new_identity(cluster: ClusterFile, shard: str) -> Identity:
+    return Identity(cluster.cluster_id, shard, secrets.token_hex(16))

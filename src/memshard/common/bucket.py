@@ -124,6 +124,7 @@ class DirectoryBucket(Bucket):
     def _write(self, path: str, data: bytes, *, replace: bool) -> bool:
         file = self._file(path)
         self._disk.make_directory(self._incoming)
+        self._found_root = True
         self._disk.make_directory(file.parent)
         draft = self._incoming / f"{_draft_stem(path)}.{secrets.token_hex(8)}"
         try:

@@ -1,0 +1,94 @@
+import asyncio
+from datetime import UTC, datetime
+
+import pytest
+
+from memshard.cli.main import main
+from memshard.common.bucket import Bucket, BucketSettings
+from memshard.protos.errors import FailedPreconditionError
+from support.storage_site import MASTER_KEY, Site, files_of, flip_byte, name, read, write
+
+
+@pytest.fixture
+async def site(tmp_path):
+    """Three writes, ten seconds apart, each in a log file and a bucket object of its own."""
+    site = Site(tmp_path, Bucket.open(BucketSettings(bucket=str(tmp_path / "bucket"))))
+    storage = await site.open(log_segment_kb=0)
+    for number in range(3):
+        await write(storage, "ana", {b"%d" % number: b"v"}, forgets=number == 1)
+        await storage.ship()
+        site.now += 10
+    await storage.close()
+    site.ana = name(storage, "ana")
+    yield site
+    await site.close()
+
+
+@pytest.fixture
+def memshard(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    async def run(line):
+        status = await asyncio.to_thread(main, line.split())
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+async def test_inspect_lists_the_same_groups_from_directory_and_bucket(site, memshard):
+    status, listing = await memshard("wal inspect --directory s0")
+    assert status == 0
+    assert [line.split()[-1] for line in listing.splitlines()[1:]] == ["write", "forget", "write"]
+    assert await memshard("wal inspect --bucket bucket --shard s0") == (0, listing)
+    _, entries = await memshard("wal inspect --directory s0 --entries --from-sequence 3")
+    assert entries.count(site.ana.hex()) == 1
+
+
+async def test_verify_locates_each_damage_and_changes_nothing(site, memshard):
+    assert (await memshard("wal verify --directory s0 --bucket bucket"))[0] == 0
+    local = sorted((site.root / "s0/log").iterdir())
+    shipped = sorted((site.root / "bucket/shards/s0/log").iterdir())
+    flip_byte(local[0], 50)
+    flip_byte(local[1], 2)
+    shipped[1].unlink()
+    flip_byte(shipped[2], 50)
+    before = files_of(site.root)
+
+    status, report = await memshard("wal verify --directory s0 --bucket bucket")
+    assert status == 1
+    for file in (local[0], local[1], shipped[2]):
+        assert f"{file.name} at offset 0" in report
+    assert "sequences 2 to 2 are missing" in report
+    assert files_of(site.root) == before
+
+
+async def test_replay_rebuilds_up_to_a_time_and_refuses_a_used_directory(site, memshard):
+    time = datetime.fromtimestamp(site.now - 15, UTC).isoformat()
+    command = f"wal replay --bucket bucket --shard s0 --into new --until-time {time}"
+    status, report = await memshard(command)
+    assert status == 0 and "up to sequence 2" in report and "replay:" in report
+    status, report = await memshard(command)
+    assert status == 1 and "new is not empty" in report
+    assert await read(await site.open(directory=site.root / "new"), "ana") == {
+        b"0": b"v",
+        b"1": b"v",
+    }
+
+
+async def test_rotation_rewrites_no_data_and_retires_the_old_key(site, memshard):
+    (site.root / "old.key").write_text(MASTER_KEY)
+    new = {"master_key": "", "master_key_file": site.root / "new.key"}
+    assert (await memshard("master-key new new.key"))[0] == 0
+    assert (await memshard("master-key new new.key"))[0] == 1
+    assert (await memshard("master-key retire --master-key-file new.key --bucket bucket"))[0] == 1
+    before = files_of(site.root)
+    await memshard("master-key add new.key --master-key-file old.key --bucket bucket")
+    changed = [path for path, data in files_of(site.root).items() if before.get(path) != data]
+    assert changed == [site.root / "bucket/cluster.json"]
+    for key in ({}, new):
+        await (await site.open(**key)).close()
+
+    await memshard("master-key retire --master-key-file new.key --bucket bucket")
+    with pytest.raises(FailedPreconditionError, match="wrong master key"):
+        await site.open()
+    assert len(await read(await site.open(**new), "ana")) == 3
