@@ -57,7 +57,7 @@ _LABELLED = re.compile(
       | token | secret | bearer | authorization:[ ]basic
     )(?![a-z])["'`*]{{0,2}}
     (?P<link>
-        (?:[ ](?:for|to|on|of|at)(?:[ ][\w.@'’-]{{1,40}}+){{1,4}}?)??
+        (?:[ ](?:for|on|of|at|to[ ](?:the|my|our))(?:[ ][\w.@'’-]{{1,40}}+){{1,4}}?)?
         (?:[ \t]{{0,8}}(?:=>|:=|[:=：]|[是为為は는은])\*{{0,2}}
           |(?:[ ](?:is|was|to|es|est|ist|é|è|lautet|är|-|—)|['’]s)
             (?:[ ](?:now|still|just))?:?(?=\s))
@@ -68,6 +68,7 @@ _LABELLED = re.compile(
       |[^\s，。]{{1,64}}))""",
     re.VERBOSE | re.IGNORECASE,
 )
+_CHANGED = re.compile(r"\b(?:change|set|reset|update)d? (?:\w+ ){1,3}$", re.IGNORECASE)
 _REST_OF_VALUE = re.compile(r"[^\s，。]*")
 _REST_OF_CLAUSE = re.compile(r"[^\n.,;!?]*")
 _QUOTES = "\"'`“"
@@ -114,8 +115,7 @@ def redact(text: str) -> str:
 
 
 def _without_labelled(text: str) -> str:
-    kept, position = [], 0
-    searched = 0
+    kept, position, searched = [], 0, 0
     while label := _LABELLED.search(text, searched):
         searched = label.end()
         if _gives_credential(label):
@@ -134,7 +134,8 @@ def _gives_credential(label: re.Match[str]) -> bool:
         return value.isdigit() and 3 <= len(value) <= 8
     stated = label["link"] != " "
     if label["password"] or label["phrase"]:
-        if stated and not label["link"].endswith(" to "):
+        before = label.string[max(0, label.start() - 40) : label.start()]
+        if stated and (not label["link"].endswith(" to ") or _CHANGED.search(before)):
             return quoted or bool(label["phrase"]) or value.lower() not in _REMARKS
         # "password manager" and "a password to share" give nothing away.
         return quoted or (has_digit and len(value) >= 4)
