@@ -48,7 +48,7 @@ def _wait_until_ready(process, port):
     for _ in range(600):
         assert process.poll() is None, "MinIO exited"
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1) as http:
-            http.sendall(b"GET /minio/health/cluster HTTP/1.0\r\n\r\n")
+            http.sendall(b"GET /minio/health/cluster HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
             if b" 200 " in http.recv(64):
                 return
         time.sleep(0.1)
