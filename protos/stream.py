@@ -239,6 +239,7 @@ class StreamServer:
         self._accept = accept
         self._lifetime_s = lifetime_s
         self._streams: set[_ServedStream] = set()
+        self._draining = False
 
     def add_to(self, server: grpc.aio.Server) -> None:
         method: Any = grpc.stream_stream_rpc_method_handler(self._exchange)
@@ -247,6 +248,7 @@ class StreamServer:
 
     def drain(self) -> None:
         """Ask clients to leave. Each stream ends once its calls are answered."""
+        self._draining = True
         for stream in self._streams:
             stream.announce_closing()
 
@@ -259,6 +261,8 @@ class StreamServer:
             stream.lifetime_s = 1.0
         stream.lifetime_s = min(stream.lifetime_s, self._lifetime_s)
         self._streams.add(stream)
+        if self._draining:
+            stream.announce_closing()
         try:
             await stream.run(handler)
         finally:

@@ -126,7 +126,6 @@ async def test_a_draining_server_answers_what_it_took_and_then_stops(peer, clien
     assert await client.call("Echo", b"meanwhile", 60) == b"meanwhile"
     stopping = asyncio.ensure_future(peer.server.stop(600))
     await asyncio.sleep(0.1)
-    peer.streams.drain()
     peer.held[0][1](b"finished")
     assert await held == b"finished"
     await stopping

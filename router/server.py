@@ -1,0 +1,161 @@
+"""A router's process: unary RPCs, the batched stream, health and reflection on one gRPC port."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from memshard.common import listening
+from memshard.common.background import Tasks
+from memshard.common.bucket import Bucket
+from memshard.common.peers import Peers, PeerSettings
+from memshard.common.ring import Rings
+from memshard.common.telemetry import Stats, Telemetry, TelemetrySettings
+from memshard.protos import stream
+from memshard.protos.errors import FailedPreconditionError, MemshardError, UnauthenticatedError
+from memshard.protos.stream import Done, Handler, StreamServer
+from memshard.protos.stream_pb2 import Call
+from memshard.protos.transport import SERVER_OPTIONS, abort
+from memshard.router.admin import Prepare, describe_cluster
+from memshard.router.caller import Caller
+from memshard.router.keys import OPERATOR, Keys
+from memshard.router.router import OPERATIONS, Router
+from memshard.router.settings import RouterSettings
+from memshard.router.shards import Shards
+
+# Clients reconnect this often, so that a router added later gets its share of them.
+_CONNECTION_AGE_S = 300
+_MOST_UNARY_CALLS = 16_384
+_STATS_TIMEOUT_S = 4.0
+
+
+def api_key_of(authorization: str) -> str:
+    """The key in an `authorization` header, or "" for no header."""
+    scheme, _, key = authorization.partition(" ")
+    if authorization and (scheme.lower() != "bearer" or not key.strip()):
+        raise UnauthenticatedError("the authorization header must read `Bearer KEY`")
+    return key.strip()
+
+
+class RouterServer:
+    """`open` takes the port and `start` serves on it. Closing the stack drains it."""
+
+    def __init__(
+        self,
+        stack: contextlib.AsyncExitStack,
+        settings: RouterSettings,
+        peers: PeerSettings,
+        telemetry: TelemetrySettings,
+        bucket: Bucket,
+        prepare: Prepare | None = None,
+    ) -> None:
+        self._stack = stack
+        self._settings = settings
+        self._telemetry = Telemetry(telemetry, "router", OPERATIONS)
+        self._health = health.aio.HealthServicer()
+        self._streams = StreamServer(self._accept, lifetime_s=_CONNECTION_AGE_S * 1.2)
+        options = (*SERVER_OPTIONS, ("grpc.max_connection_age_ms", _CONNECTION_AGE_S * 1000))
+        self._server = grpc.aio.server(options=options, maximum_concurrent_rpcs=_MOST_UNARY_CALLS)
+        self.rings = Rings(bucket)
+        self.shards = Shards(self.rings, Peers(peers))
+        self.router = Router(
+            settings, Keys(bucket, settings), self.shards, self._telemetry, prepare
+        )
+        self.address = ""
+
+    async def open(self) -> None:
+        settings = self._settings
+        await self.router.keys.load()
+        await self.rings.load()
+        address = listening.join_address(settings.host, settings.port)
+        if not listening.is_local(address):
+            self._check_exposure()
+        port = listening.listen(self._server, address, settings.tls_cert, settings.tls_key)
+        self.address = listening.join_address(settings.host, port)
+
+    async def start(self, *, export_shard_stats: bool = False) -> None:
+        """`export_shard_stats` is for shards that have no metrics port of their own."""
+        stack, tasks = self._stack, Tasks()
+        await self._telemetry.export(stack, "", partial(self._stats, export_shard_stats))
+        stack.push_async_callback(self.shards.peers.close)
+        stack.push_async_callback(self.router.close)
+        stack.push_async_callback(tasks.close)
+        tasks.start(self.rings.poller.run())
+        tasks.start(self.router.keys.poller.run())
+        services = self._add_services()
+        await self._server.start()
+        stack.push_async_callback(self._drain)
+        for service in ("", *services):
+            await self._health.set(service, health_pb2.HealthCheckResponse.SERVING)
+        self._telemetry.ready = True
+
+    def _check_exposure(self) -> None:
+        settings = self._settings
+        if not self.router.keys.required:
+            raise FailedPreconditionError(
+                f"listening on {settings.host} needs API keys: set MEMSHARD_ADMIN_KEY, or first "
+                "run `memshard keys create --role admin` on loopback"
+            )
+        if settings.tls_cert is None and not settings.allow_plaintext:
+            raise FailedPreconditionError(
+                f"listening on {settings.host} would send keys and memories in the clear: give "
+                "--tls-cert and --tls-key, or --allow-plaintext behind a proxy that does TLS"
+            )
+
+    def _add_services(self) -> list[str]:
+        methods: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, operation in OPERATIONS.items():
+            service = operation.path.split("/")[1]
+            methods[service][name] = grpc.unary_unary_rpc_method_handler(partial(self._unary, name))
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(*each) for each in methods.items()]
+        )
+        self._streams.add_to(self._server)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        services = [*methods, stream.SERVICE]
+        listed = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(listed, self._server)
+        return services
+
+    async def _unary(self, method: str, body: bytes, context: Any) -> bytes:
+        metadata = dict(context.invocation_metadata())
+        left_s = context.time_remaining()
+        try:
+            api_key = api_key_of(metadata.get("authorization", ""))
+            timeout_s = 0 if left_s is None else max(left_s, 0.001)
+            trace = metadata.get("traceparent", "")
+            return await self.router.call(method, body, api_key, timeout_s, trace)
+        except MemshardError as error:
+            await abort(context, error)
+
+    def _accept(self, metadata: Mapping[str, Any]) -> Handler:
+        api_key, send = api_key_of(metadata.get("authorization", "")), self.router.send
+
+        def handle(call: Call, done: Done) -> None:
+            send(call.method, call.body, api_key, call.timeout_ms / 1000, call.trace, done)
+
+        return handle
+
+    async def _drain(self) -> None:
+        self._telemetry.ready = False
+        await self._health.enter_graceful_shutdown()
+        await listening.drain(self._server, self._streams)
+
+    async def _stats(self, with_shards: bool) -> Stats:
+        ring = self.rings.current
+        stats: dict[str, dict[str, float]] = {
+            "": {"router_ring_version": ring.version, "resizing": int(ring.previous_size > 0)}
+        }
+        for name in ring.members:
+            stats[name] = {"router_calls_waiting": len(self.shards.peers[name])}
+        if with_shards:
+            caller = Caller(OPERATOR, time.monotonic() + _STATS_TIMEOUT_S, "", self.shards)
+            for shard in (await describe_cluster(caller)).shards:
+                stats.setdefault(shard.name, {}).update(shard.stats)
+        return stats
