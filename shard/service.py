@@ -14,7 +14,12 @@ from memshard.common.bucket import Bucket
 from memshard.common.settings import Clock
 from memshard.protos import internal_pb2
 from memshard.protos import memory_pb2 as pb
-from memshard.protos.errors import InvalidArgumentError, MemshardError, UnavailableError
+from memshard.protos.errors import (
+    DataLossError,
+    InvalidArgumentError,
+    MemshardError,
+    UnavailableError,
+)
 from memshard.protos.limits import MIB
 from memshard.protos.operations import MEMORY, Operation, operations_of
 from memshard.protos.scopes import parse_key
@@ -33,7 +38,7 @@ from memshard.shard.memory.themes import Themes
 from memshard.shard.recall.lexicon import Lexicon
 from memshard.shard.recall.recall import recall
 from memshard.shard.settings import EngineSettings
-from memshard.shard.storage.storage import Storage
+from memshard.shard.storage.storage import ScopeRows, Storage
 from memshard.shard.upkeep import Upkeep
 from memshard.shard.working_sets import NotYetError, WorkingSet, WorkingSets
 
@@ -231,15 +236,27 @@ class ShardService:
 
     def _erase(self, operation: Operation, key: bytes, _body: bytes, request: Any) -> Reply:
         of_user = isinstance(request, internal_pb2.EraseUserRequest)
+        request_id = receipts.receipt_key(request)
 
         def answer(removal: pb.Removal) -> bytes:
             reply = internal_pb2.EraseUserResponse(removal=removal) if of_user else removal
             return reply.SerializeToString()
 
+        async def erase(rows: ScopeRows, removal: pb.Removal) -> bytes:
+            self._sets.drop(key)
+            await rows.erase(
+                (request_id, receipts.issue(b"erase", removal)) if request_id else None
+            )
+            return answer(removal)
+
         async def erased() -> Reply:
             # Nothing is awaited between here and `erase`, so the count is what gets erased.
-            held = await self._sets.retry(key, partial(self._sets.get, key))
-            scope, request_id = held.scope, receipts.receipt_key(request)
+            try:
+                held = await self._sets.retry(key, partial(self._sets.get, key))
+            except DataLossError:
+                # What cannot be read or counted can still be erased.
+                return await erase(self.storage.scope(self.storage.name_of(key)), pb.Removal())
+            scope = held.scope
             if request_id and (receipt := held.rows.receipt(request_id)) is not None:
                 return answer(receipts.redeem(scope, b"erase", request, pb.Removal, receipt))
             removal = scope.inventory()
@@ -247,11 +264,7 @@ class ShardService:
                 if uncleared := [s for s in sharing.joined(scope) if s not in request.cleared]:
                     return internal_pb2.EraseUserResponse(uncleared=uncleared).SerializeToString()
                 removal.shared_messages = request.shared_messages
-            self._sets.drop(key)
-            await held.rows.erase(
-                (request_id, receipts.issue(b"erase", removal)) if request_id else None
-            )
-            return answer(removal)
+            return await erase(held.rows, removal)
 
         return self._later(erased())
 

@@ -1,6 +1,7 @@
 """What a shard does between calls: waking due scopes, packing indexes, archiving unused items."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -14,7 +15,7 @@ from memshard.shard.memory import cold
 from memshard.shard.memory.facts import FactEntry
 from memshard.shard.memory.scope import Scope
 from memshard.shard.storage.storage import Storage
-from memshard.shard.working_sets import WorkingSet, WorkingSets
+from memshard.shard.working_sets import NotYetError, WorkingSet, WorkingSets
 
 _TICK_S = 1.0
 _WAKES_PER_TICK = 1000
@@ -46,9 +47,8 @@ class Upkeep:
 
     async def archive_now(self) -> internal_pb2.ArchiveReport:
         storage = self._storage
-        report = internal_pb2.ArchiveReport(
-            purged_scopes=await storage.purge_due(), idle_scopes=await storage.archive_idle()
-        )
+        report = internal_pb2.ArchiveReport(purged_scopes=await storage.purge_due())
+        report.idle_scopes = (await storage.archive_idle()).archived
         after = b""
         while names := storage.names(after=after, limit=_NAMES_PER_READ):
             for name in names:
@@ -104,12 +104,19 @@ class Upkeep:
             entries = chosen[start : start + cold.ITEMS_PER_PACK]
             packed = {entry.id: entry.data for entry in entries}
             pack_id = await rows.put_pack(cold.pack(entries))
-            moved = await self._sets.run(key, partial(_freeze, packed=packed, pack_id=pack_id))
-            if not moved and not rows.closed:
-                rows.drop_pack(pack_id)
+            moved: list[cold.AnyEntry] = []
+            try:
+                # With no wait in between, the log names the pack and its items in one group.
+                with contextlib.suppress(NotYetError):
+                    freeze = partial(_freeze, packed=packed, pack_id=pack_id)
+                    moved, _ = self._sets.run_now(key, freeze)
+            finally:
+                if not moved:
+                    rows.drop_pack(pack_id)
             facts = sum(isinstance(entry, FactEntry) for entry in moved)
             report.facts += facts
             report.episodes += len(moved) - facts
+        await rows.drain()
 
     def _spawn(self, what: str, key: bytes, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         async def logged() -> None:

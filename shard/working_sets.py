@@ -119,24 +119,24 @@ class WorkingSets:
         self.on_wake(scope.key, wake_s)
         self.note_growth(held)
 
+    def run_now(self, key: bytes, apply: Callable[[Scope], T]) -> tuple[T, ScopeRows]:
+        """For background work, which no router has checked the scope's place for."""
+        held = self.get(key)
+        if not self._storage.owns(held.rows.name):
+            raise UnavailableError("the scope is moving to another shard")
+
+        def committed(scope: Scope) -> T:
+            result = apply(scope)
+            self.commit(held)
+            return result
+
+        return self.change(held, committed), held.rows
+
     async def run(self, key: bytes, apply: Callable[[Scope], T]) -> T:
-        """For background work: change a scope and wait until that is durable."""
-
-        def attempt() -> tuple[T, asyncio.Future[None] | None]:
-            held = self.get(key)
-            if not self._storage.owns(held.rows.name):
-                raise UnavailableError("the scope is moving to another shard")
-
-            def committed(scope: Scope) -> T:
-                result = apply(scope)
-                self.commit(held)
-                return result
-
-            return self.change(held, committed), held.rows.unsynced
-
-        result, unsynced = await self.retry(key, attempt)
-        if unsynced:
-            await asyncio.shield(unsynced)
+        """Change a scope as soon as it is at hand, and wait until that is durable."""
+        result, rows = await self.retry(key, partial(self.run_now, key, apply))
+        if rows.unsynced:
+            await rows.unsynced
         return result
 
     async def retry(self, key: bytes, attempt: Callable[[], T]) -> T:
@@ -163,8 +163,9 @@ class WorkingSets:
                 if await self.run(key, partial(still_needed, pack_id=pack_id)):
                     raise
                 continue
-            await self.run(key, partial(cold.thaw, pack_id=pack_id, data=data))
-            if not rows.closed:
+            restore = partial(cold.thaw, pack_id=pack_id, data=data)
+            _, rows = await self.retry(key, partial(self.run_now, key, restore))
+            if rows.exists:
                 rows.drop_pack(pack_id)
 
     def note_growth(self, held: WorkingSet) -> None:

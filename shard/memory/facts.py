@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
@@ -52,6 +53,18 @@ def timeline_order(entry: FactEntry) -> tuple[float, int]:
     return entry.start_s, entry.ordinal
 
 
+@dataclass(slots=True)
+class Present:
+    """What holds from one time until the next fact starts, ends or changes."""
+
+    holding: NDArray[np.bool_]
+    always: list[FactEntry]
+    from_s: float
+    until_s: float
+    reach: dict[str, list[tuple[FactEntry, float]]] = field(default_factory=dict)
+    """The walks from entities that recalls have needed so far."""
+
+
 class Facts(Items[FactEntry, pb.Fact]):
     KIND, NOUN = FACT, "fact"
 
@@ -75,6 +88,7 @@ class Facts(Items[FactEntry, pb.Fact]):
         self.changed: set[FactEntry] = set()
         """Entries that began or ceased to be current during this change."""
         self.revision = 0
+        self._present: Present | None = None
         self.states = bytearray()
         self.starts = array("d")
         self._ends = array("d")
@@ -93,6 +107,15 @@ class Facts(Items[FactEntry, pb.Fact]):
 
     def holding(self, at_s: float) -> NDArray[np.bool_]:
         return (np.frombuffer(self.starts) <= at_s) & (np.frombuffer(self._ends) > at_s)
+
+    def present(self, at_s: float) -> Present:
+        present = self._present
+        if present is None or not present.from_s <= at_s < present.until_s:
+            edges = np.concatenate((self.starts, self._ends))
+            until_s = float(edges[edges > at_s].min(initial=math.inf))
+            always = [entry for entry in self.always if entry.holds(at_s)]
+            present = self._present = Present(self.holding(at_s), always, at_s, until_s)
+        return present
 
     def describing_owner(self, at_s: float, most_each: int) -> Iterator[FactEntry]:
         """The latest few of each predicate, so that 500 likes do not crowd out a job."""
@@ -145,6 +168,7 @@ class Facts(Items[FactEntry, pb.Fact]):
 
     def _take_in_state(self, entry: FactEntry, fact: pb.Fact) -> None:
         self.revision += 1
+        self._present = None
         before, entry.state = entry.state, fact.state
         entry.start_s = seconds(fact.valid_from) if fact.valid_from else -math.inf
         if entry.on_timeline:

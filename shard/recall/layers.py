@@ -1,8 +1,9 @@
 """Choosing a recall's facts and episodes: by words, by the graph, by themes, and by gravity."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,14 +18,17 @@ from memshard.shard.recall.lexicon import Query
 E = TypeVar("E", FactEntry, EpisodeEntry)
 Signals = dict[str, dict[str, float]]
 
+_SCORE = itemgetter(1)
 _SEED_FACTS = 3
 _NAMED_ENTITY_SCORE = 0.6
 _HOP_DECAY = 0.85
 _HOPS = 2
+_MOST_EDGES = 200
+_FEW_FACTS = 5
 _QUERY_WORDS_FOR_NAMES = 64
 _NAME_WORDS = 3
 _THEME_SCORE = 0.8
-_LEAST_THEME_WEIGHT = 0.3
+_LEAST_WEIGHT = 0.3
 _RESOLVED_DISCOUNT = 0.6
 
 
@@ -42,12 +46,19 @@ class Search:
 
 def find_facts(scope: Scope, search: Search) -> list[tuple[FactEntry, float]]:
     facts = scope.facts
-    allowed = _narrow(facts.holding(search.present_s), facts.entries, search)
-    found = _by_words(facts, allowed, search)
+    present = facts.present(search.present_s)
+    if search.passes:
+        allowed = _narrow(present.holding.copy(), facts.entries, search.passes)
+        always = [entry for entry in present.always if allowed[entry.position]]
+        present = replace(present, holding=allowed, always=always, reach={})
+    found = _by_words(facts, present.holding, search)
     if search.walk and facts.other_subjects:
-        _raise_to(found, _walk(facts, found, allowed, search), "graph", search)
-    always = [entry for entry in facts.always if allowed[entry.position]]
-    return _best(found, always, "always", search)
+        for entity, score in _seeds(facts, found, search.query).items():
+            reach = present.reach.get(entity)
+            if reach is None:
+                reach = present.reach[entity] = _reach(facts, entity, present.holding)
+            _raise_to(found, reach, score, "graph", search)
+    return _best(found, present.always, "always", search)
 
 
 def find_episodes(scope: Scope, search: Search) -> list[tuple[EpisodeEntry, float]]:
@@ -55,20 +66,20 @@ def find_episodes(scope: Scope, search: Search) -> list[tuple[EpisodeEntry, floa
     allowed = None
     if search.passes:
         alive = [entry.id in episodes.by_id for entry in episodes.entries]
-        allowed = _narrow(np.array(alive, dtype=np.bool_), episodes.entries, search)
+        allowed = _narrow(np.array(alive, dtype=np.bool_), episodes.entries, search.passes)
     found = _by_words(episodes, allowed, search)
     words = search.query.words
     # A caller's own theme has no edges, but its name still finds it.
     named = dict.fromkeys(episodes.by_theme.keys() & words, 1.0)
     for theme, weight in (scope.language.themes.spread(words) | named).items():
-        if weight < _LEAST_THEME_WEIGHT or theme not in episodes.by_theme:
+        if weight < _LEAST_WEIGHT or theme not in episodes.by_theme:
             continue
         passing = (e for e in reversed(episodes.by_theme[theme]) if _allows(allowed, e))
         scored = [
-            (entry, _THEME_SCORE * weight * (_RESOLVED_DISCOUNT if entry.resolved else 1))
+            (entry, _RESOLVED_DISCOUNT if entry.resolved else 1)
             for entry in islice(passing, 2 * search.limit)
         ]
-        _raise_to(found, scored, "theme", search)
+        _raise_to(found, scored, _THEME_SCORE * weight, "theme", search)
     grave = [entry for entry in episodes.grave if _allows(allowed, entry)]
     return _best(found, grave, "grave", search)
 
@@ -86,37 +97,52 @@ def _by_words(
     return dict(zip(entries, scores, strict=True))
 
 
-def _walk(
-    facts: Facts, found: dict[FactEntry, float], allowed: NDArray[np.bool_], search: Search
-) -> Iterable[tuple[FactEntry, float]]:
-    """Start at entities that the query names, or describes: "my sister" finds the fact naming her.
-
-    The walk goes outward only and never through the owner, who is next to everything.
-    """
+def _seeds(facts: Facts, found: dict[FactEntry, float], query: Query) -> dict[str, float]:
+    """The entities that the query names, or describes: "my sister" finds the fact naming her."""
     subjects = facts.other_subjects
     seeds: dict[str, float] = {}
     for entry, score in islice(found.items(), _SEED_FACTS):
         if entry.value[2] in subjects:
             seeds.setdefault(entry.value[2], score)
-    words = search.query.words[:_QUERY_WORDS_FOR_NAMES]
-    for start, word in enumerate(words):
-        if word in facts.subject_openers:
-            for end in range(start + 1, start + _NAME_WORDS + 1):
-                if (name := " ".join(words[start:end])) in subjects:
-                    seeds[name] = max(seeds.get(name, 0), _NAMED_ENTITY_SCORE)
-    for entity, score in seeds.items():
-        edges = facts.graph.walk(
-            [entity], _HOPS, allowed.item, outward_only=True, avoid=facts.owner_key
-        )
-        for position, hop in islice(edges, 2 * search.limit):
-            yield facts.entries[position], score * _HOP_DECAY**hop
+    words = query.words[:_QUERY_WORDS_FOR_NAMES]
+    for opener in sorted(facts.subject_openers.intersection(words)):
+        start = words.index(opener)
+        for end in range(start + 1, start + _NAME_WORDS + 1):
+            if (name := " ".join(words[start:end])) in subjects:
+                seeds[name] = max(seeds.get(name, 0), _NAMED_ENTITY_SCORE)
+    return seeds
+
+
+def _reach(facts: Facts, entity: str, holding: NDArray[np.bool_]) -> list[tuple[FactEntry, float]]:
+    """The facts up to two hops outward, never through the owner, who is next to everything.
+
+    The more is known of an entity, the less its mention says about any one of those facts.
+    """
+    weights, reached = {entity: 1.0}, []
+    edges = facts.graph.walk(
+        [entity], _HOPS, holding.item, outward_only=True, avoid=facts.owner_key
+    )
+    for position, _ in islice(edges, _MOST_EDGES):
+        entry = facts.entries[position]
+        subject, _, object = entry.value
+        weight = weights[subject] * _HOP_DECAY * min(1, _FEW_FACTS / facts.other_subjects[subject])
+        weights.setdefault(object, weight)
+        if weight >= _LEAST_WEIGHT:
+            reached.append((entry, weight))
+    return reached
 
 
 def _raise_to(
-    found: dict[E, float], scored: Iterable[tuple[E, float]], signal: str, search: Search
+    found: dict[E, float],
+    weighted: Iterable[tuple[E, float]],
+    source_score: float,
+    signal: str,
+    search: Search,
 ) -> None:
-    for entry, score in list(scored):
-        if score > found.get(entry, 0) and score >= (search.min_score or 0):
+    least = search.min_score or 0
+    for entry, weight in weighted:
+        score = source_score * weight
+        if score > found.get(entry, 0) and score >= least:
             found[entry] = score
             if search.signals is not None:
                 search.signals[entry.id] = {signal: score}
@@ -126,7 +152,7 @@ def _best(
     found: dict[E, float], standing: list[E], signal: str, search: Search
 ) -> list[tuple[E, float]]:
     """The best by score, with room kept for the newest items that belong in every context."""
-    ranked = sorted(found.items(), key=lambda scored: -scored[1])
+    ranked = sorted(found.items(), key=_SCORE, reverse=True)
     if not standing or search.min_score:
         return ranked[: search.limit]
     room = max(search.limit // 2, search.limit - len(found))
@@ -136,13 +162,14 @@ def _best(
         for entry in kept:
             search.signals.setdefault(entry.id, {})[signal] = 0
     others += [(entry, found.get(entry, 0.0)) for entry in kept]
-    return sorted(others, key=lambda scored: -scored[1])
+    return sorted(others, key=_SCORE, reverse=True)
 
 
-def _narrow(mask: NDArray[np.bool_], entries: list[E], search: Search) -> NDArray[np.bool_]:
-    if search.passes:
-        for position in np.flatnonzero(mask).tolist():
-            mask[position] = search.passes(entries[position])
+def _narrow(
+    mask: NDArray[np.bool_], entries: list[E], passes: Callable[[E], bool]
+) -> NDArray[np.bool_]:
+    for position in np.flatnonzero(mask).tolist():
+        mask[position] = passes(entries[position])
     return mask
 
 

@@ -19,6 +19,7 @@ _MOST_SHOWN_BYTES = 8 * 1024 * 1024
 # Past this, a message is assumed to need a passage, and its tokens are not counted.
 _LONG_MESSAGE_CHARACTERS = 6000
 _PROPERTIES_CHARACTERS = 400
+_MARK_CHARACTERS = 120
 _ELLIPSES_TOKENS = 6
 
 
@@ -53,24 +54,25 @@ def show_message(scope: Scope, position: int) -> ShownMessage:
 def mark_outdated(
     scope: Scope, shown: ShownMessage, citing: list[FactEntry], present_s: float
 ) -> ShownMessage:
-    """Say so if a fact that the message stated has since ended or been corrected."""
+    """Name what the message stated that has since ended or been corrected. The rest may hold."""
+    stale = []
     for entry in citing:
-        if entry.end_s > present_s:
-            continue
-        if not (entry.on_timeline or entry.state == pb.Fact.CORRECTED):
-            continue
-        fact = entry.read()
-        if any(source.message_id == shown.id for source in fact.sources):
-            mark = f" (outdated since {fact.valid_to[_DATE]})" if fact.valid_to else " (outdated)"
-            extra = scope.language.lexicon.count_tokens(mark)
-            lead = shown.lead + mark
-            return shown._replace(
-                lead=lead,
-                line=f'{lead}: "{shown.text}"',
-                tokens=shown.tokens + extra,
-                lead_tokens=shown.lead_tokens + extra,
-            )
-    return shown
+        if entry.end_s <= present_s and (entry.on_timeline or entry.state == pb.Fact.CORRECTED):
+            fact = entry.read()
+            if any(source.message_id == shown.id for source in fact.sources):
+                stale.append(
+                    f"{scope.language.schema.predicate(fact.predicate).phrase} {fact.object}"
+                )
+    if not stale:
+        return shown
+    mark = f" (outdated: {one_line('; '.join(stale))[:_MARK_CHARACTERS]})"
+    lead, extra = shown.lead + mark, scope.language.lexicon.count_tokens(mark)
+    return shown._replace(
+        lead=lead,
+        line=f'{lead}: "{shown.text}"',
+        tokens=shown.tokens + extra,
+        lead_tokens=shown.lead_tokens + extra,
+    )
 
 
 def passage_line(scope: Scope, query: Query, shown: ShownMessage, room: int) -> Line:
@@ -86,7 +88,8 @@ def fact_line(scope: Scope, entry: FactEntry) -> Line:
     fact = entry.read()
     predicate = scope.language.schema.predicate(fact.predicate)
     own = entry.value[0] == scope.facts.owner_key
-    subject = f"The {scope.kind}" if own else fact.subject
+    subject = f"The {scope.kind}" if own else _without_id(scope, fact.subject)
+    statement = f"{subject} {predicate.phrase} {_without_id(scope, fact.object)}"
     notes = [fact.topic] if fact.topic and fact.topic != predicate.topic else []
     notes.append(f"{'on' if predicate.repeats else 'since'} {fact.valid_from[_DATE]}")
     if fact.valid_to and entry.state in ACCEPTED:
@@ -94,7 +97,7 @@ def fact_line(scope: Scope, entry: FactEntry) -> Line:
     properties = "; ".join(_pairs(fact.properties_json))
     if 0 < len(properties) <= _PROPERTIES_CHARACTERS:
         notes.append(properties)
-    entry.line = _line(scope, f"{subject} {predicate.phrase} {fact.object} ({', '.join(notes)})")
+    entry.line = _line(scope, f"{statement} ({', '.join(notes)})")
     return entry.line
 
 
@@ -106,7 +109,7 @@ def episode_line(scope: Scope, entry: EpisodeEntry) -> Line:
         when = episode.at[_DATE]
     else:
         when = f"ongoing since {episode.at[_DATE]}"
-    entry.line = _line(scope, f"{episode.summary} ({when})")
+    entry.line = _line(scope, f"{_without_id(scope, episode.summary)} ({when})")
     return entry.line
 
 
@@ -131,6 +134,13 @@ def show_profile(scope: Scope, present_s: float) -> ShownProfile:
         [_line(scope, part) for part in parts if part],
     )
     return shown
+
+
+def _without_id(scope: Scope, text: str) -> str:
+    """Extractors name people after the speaker ("u-4471's sister"), and an id tells no reader."""
+    if text.startswith((f"{scope.id}'s ", f"{scope.id}: ")):
+        return f"The {scope.kind}{text.removeprefix(scope.id)}"
+    return text
 
 
 def _pairs(json_text: str) -> Iterator[str]:

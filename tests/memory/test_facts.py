@@ -36,7 +36,7 @@ def test_old_message_is_dated_and_marked_once_its_fact_is_superseded(user):
 
     found = user.recall("where do I live?")
     assert objects(found.facts) == ["Porto"]
-    assert '2025-01-10 user (outdated since 2025-04-10): "I live in Ghent"' in found.text
+    assert '2025-01-10 user (outdated: lives in Ghent): "I live in Ghent"' in found.text
     assert "Ghent" not in found.profile.narrative
 
 
