@@ -137,8 +137,9 @@ class _Importer:
             raise InvalidArgumentError("each source and ending of a fact needs a time")
         check_fact(facts, fact)
         parse_object("properties", fact.properties_json)
-        entry = facts.add(fact)
-        timeline.revise(facts, entry, fact)
+        if fact.valid_from:
+            fact.valid_from = timeline.earliest(fact.sources)
+        timeline.place(facts, facts.add(fact))
         return True
 
     def _episode(self, episode: pb.Episode) -> bool:

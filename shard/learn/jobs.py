@@ -25,7 +25,8 @@ from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.times import stamp
 from memshard.shard.working_sets import WorkingSets
 
-MOST_ATTEMPTS = 5
+# With the back-off, this rides out about three hours without the model.
+MOST_ATTEMPTS = 10
 
 _MOST_SCOPES_AT_ONCE = 256
 # Later work is found through the storage's index of wake times, and needs no timer.
@@ -249,14 +250,15 @@ class JobRunner:
 def _hurry(scope: Scope, wanted: Callable[[pb.Job], bool]) -> bool:
     """Returns whether a wanted job is unfinished."""
     unfinished = False
-    for ordinal in scope.jobs.unfinished():
+    for ordinal in reversed(scope.jobs.unfinished()):
         job = scope.jobs.read(ordinal)
-        if not wanted(job):
-            continue
-        if job.state == pb.Job.FAILED:
-            raise FailedPreconditionError(f"stored, but job {job.id} failed: {job.error}")
-        scope.jobs.hurry(ordinal, scope.now)
-        unfinished = True
+        if wanted(job):
+            if job.state == pb.Job.FAILED:
+                raise FailedPreconditionError(f"stored, but job {job.id} failed: {job.error}")
+            unfinished = True
+        # The extractions before a wanted job stand in its way.
+        if wanted(job) or (unfinished and job.kind == EXTRACT and job.state == pb.Job.QUEUED):
+            scope.jobs.hurry(ordinal, scope.now)
     return unfinished
 
 

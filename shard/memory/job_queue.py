@@ -1,6 +1,7 @@
 """A scope's jobs as rows. A job is queued in the same commit as the write that needs it."""
 
 import math
+from itertools import islice
 
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import NotFoundError
@@ -32,7 +33,7 @@ class JobQueue:
 
     @property
     def next_due_s(self) -> float:
-        return min(self.due_s.values(), default=math.inf)
+        return min(map(self.due_s.__getitem__, self._at_the_front()), default=math.inf)
 
     def load(self, ordinal: int, data: bytes) -> None:
         self._take_in(ordinal, pb.Job.FromString(data), data)
@@ -41,7 +42,9 @@ class JobQueue:
         return pb.Job.FromString(self.rows[ordinal])
 
     def first_due(self, now: float) -> int | None:
-        return next((ordinal for ordinal, due_s in self.due_s.items() if due_s <= now), None)
+        return next(
+            (ordinal for ordinal in self._at_the_front() if self.due_s[ordinal] <= now), None
+        )
 
     def unfinished(self) -> list[int]:
         return [ordinal for ordinal in self.rows if ordinal not in self._done]
@@ -106,6 +109,13 @@ class JobQueue:
             if not message_ids.isdisjoint(job.message_ids):
                 job.message_ids[:] = [kept for kept in job.message_ids if kept not in message_ids]
                 self.save(ordinal, job)
+
+    def _at_the_front(self) -> list[int]:
+        """Turns are read in order, or "I left" could be read before "I work at" and end nothing."""
+        front = list(islice(self.due_s, 2))
+        if self._compile in front:
+            return front
+        return [*front[:1], self._compile] if self._compile in self.due_s else front[:1]
 
     def _take_in(self, ordinal: int, job: pb.Job, data: bytes) -> None:
         self.rows[ordinal] = data

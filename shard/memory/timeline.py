@@ -45,7 +45,7 @@ def revise(facts: Facts, entry: FactEntry, fact: pb.Fact) -> None:
     """Store a fact whose state, sources or endings changed, and mend the timeline around it."""
     gap = _lift(facts, entry)
     if fact.valid_from:
-        fact.valid_from = _earliest(fact.sources)
+        fact.valid_from = earliest(fact.sources)
     facts.save(entry, fact)
     place(facts, entry)
     if gap:
@@ -84,7 +84,7 @@ def set_state(facts: Facts, entry: FactEntry, fact: pb.Fact, to: pb.Fact.State) 
     """Move a fact onto or off its timeline. One with no known start can only be a past one."""
     past = to in ACCEPTED and not fact.valid_from
     fact.state = pb.Fact.ENDED if past else to
-    fact.valid_to = _earliest(fact.endings) if past else ""
+    fact.valid_to = earliest(fact.endings) if past else ""
     revise(facts, entry, fact)
 
 
@@ -115,7 +115,7 @@ def _mend(facts: Facts, entry: FactEntry) -> None:
     after = _index(timeline, entry) + 1
     successor = timeline[after] if after < len(timeline) else None
     fact = entry.read()
-    ended = _earliest(fact.endings)
+    ended = earliest(fact.endings)
     if successor and not (ended and seconds(ended) < successor.start_s):
         fact.state, fact.superseded_by = pb.Fact.SUPERSEDED, successor.id
         fact.valid_to = successor.read().valid_from
@@ -139,7 +139,7 @@ def _split_off_later(entry: FactEntry, fact: pb.Fact) -> pb.Fact | None:
     resumed.id, resumed.state, resumed.reviewed_at = new_id("fact"), pb.Fact.CURRENT, ""
     keep_sources(fact.sources, lambda source: seconds(source.at) <= cut_s)
     keep_sources(resumed.sources, lambda source: seconds(source.at) > cut_s)
-    resumed.valid_from = _earliest(resumed.sources)
+    resumed.valid_from = earliest(resumed.sources)
     resumed_s = seconds(resumed.valid_from)
     keep_sources(fact.endings, lambda source: seconds(source.at) < resumed_s)
     keep_sources(resumed.endings, lambda source: seconds(source.at) >= resumed_s)
@@ -152,7 +152,7 @@ def keep_sources(sources: MutableSequence[pb.Source], wanted: Callable[[pb.Sourc
             del sources[index]
 
 
-def _earliest(sources: Iterable[pb.Source]) -> str:
+def earliest(sources: Iterable[pb.Source]) -> str:
     return min((source.at for source in sources), key=seconds, default="")
 
 

@@ -125,7 +125,8 @@ def show_profile(scope: Scope, present_s: float) -> ShownProfile:
         profile.summary,
         f"Time zone: {profile.time_zone}" if profile.time_zone else "",
         *(f"Prefers {pair}" for pair in _pairs(profile.preferences_json)),
-        *_pairs(profile.attributes_json),
+        # Onboarding answers age, so they show only through the narrative, where newer facts win.
+        *(pair for pair in _pairs(profile.attributes_json) if not pair.startswith("onboarding: {")),
     ]
     scope.shown_profile = shown = ShownProfile(
         revisions,

@@ -117,9 +117,13 @@ async def test_forget_and_erase_reach_archived_facts(tmp_path):
         assert "plumtree" not in str(await engine.export("ana"))
         engine.days_ahead += 1
         await engine.call("ArchiveShard")
-        # The purge destroyed the old packs' key, and sealed none of them with the new one.
+        # The purge destroyed the old packs' key. Only the unused chess fact has moved out again.
         assert engine.service.stats()["scopes_purged"] == 1
-        assert set(engine.bucket_directory.glob("**/pack-*/*")) <= old_packs
+        [new_pack] = set(engine.bucket_directory.glob("**/pack-*/*")) - old_packs
+        storage = engine.service.storage
+        rows = storage.scope(storage.name_of(scope_key("default", "user", "ana")))
+        packed = await rows.get_pack(new_pack.parent.name.removeprefix("pack-"))
+        assert b"chess" in packed and b"plumtree" not in packed
 
 
 async def test_idle_scopes_leave_the_disk_and_answer_as_before(tmp_path):

@@ -53,7 +53,7 @@ def test_forgotten_fact_is_not_learned_again_from_a_message_still_in_the_queue(u
 
 def test_erase_counts_all_that_it_removed_and_spares_the_neighbour(client, user):
     other = client.user(user.id + "-neighbour")
-    stated = {"subject": user.id, "predicate": "lives_in", "state": "current", "confidence": 1}
+    stated = {"subject": user.id, "predicate": "lives_in", "state": "CURRENT", "confidence": 1}
     user.import_records(
         {
             "fact": {

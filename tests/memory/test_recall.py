@@ -65,7 +65,7 @@ def test_filtered_out_near_matches_do_not_crowd_out_weaker_valid_ones(user):
 
 
 def test_superseded_near_matches_do_not_crowd_out_weaker_current_facts(user):
-    ended = {"subject": user.id, "predicate": "likes", "state": "ended", "confidence": 1}
+    ended = {"subject": user.id, "predicate": "likes", "state": "ENDED", "confidence": 1}
     period = {"valid_from": "2020-01-01", "endings": [{"at": "2021-01-01"}]}
     user.import_records(
         {"fact": {"id": f"f{n}", "object": f"green tea {n}", **ended, **period}} for n in range(500)
@@ -90,7 +90,7 @@ def test_minimum_score_of_zero_differs_from_unset(user):
 
 def test_text_fits_every_budget_and_is_cut_between_items(user, count_tokens):
     objects = [f"陶芸の茶碗その{n}" if n % 2 else f"pottery bowl {n}" for n in range(2000)]
-    stated = {"subject": user.id, "predicate": "likes", "state": "current", "confidence": 1}
+    stated = {"subject": user.id, "predicate": "likes", "state": "CURRENT", "confidence": 1}
     user.import_records(
         {"fact": {"id": f"f{n}", "object": object, "valid_from": "2024-01-01", **stated}}
         for n, object in enumerate(objects)
