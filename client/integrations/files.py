@@ -41,7 +41,10 @@ _NOT_JSON = (ValueError, RecursionError)
 
 
 def json_values(file: TextIO, *, one_a_line: bool) -> Values:
-    """A file whose first line is a whole value is streamed; any other is read into memory."""
+    """A file whose first line is a whole value is streamed; any other is read into memory.
+
+    `one_a_line` says that the file's name promises JSON Lines, so its first line may just be bad.
+    """
     blank_lines = 0
     for first in file:
         if first.strip():
@@ -49,7 +52,8 @@ def json_values(file: TextIO, *, one_a_line: bool) -> Values:
         blank_lines += 1
     else:
         raise InvalidArgumentError("the file is empty")
-    if one_a_line or isinstance(_line_value(first, 1), Value):
+    opens_a_document = first.strip() == "{" or first.lstrip().startswith("[")
+    if (one_a_line and not opens_a_document) or isinstance(_line_value(first, 1), Value):
         for number, line in enumerate(itertools.chain([first], file), blank_lines + 1):
             if line.strip():
                 yield _line_value(line, number)

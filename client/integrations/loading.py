@@ -1,5 +1,6 @@
 """Sends rows in batches, each scope's in the file's order. A refused row costs only itself."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from memshard.protos import limits
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import AlreadyExistsError, InvalidArgumentError
 
+_INDEX = re.compile(r"^(message|record) 0: ")
 _WAITING_ROWS = 2000
 _WAITING_BYTES = 16 * limits.MIB
 
@@ -66,7 +68,7 @@ class Loader:
             stored = self._store(rows)
         except (InvalidArgumentError, AlreadyExistsError) as error:
             if len(rows) == 1:
-                self._note(Problem(rows[0].place, str(error).removeprefix("message 0: ")))
+                self._note(Problem(rows[0].place, _INDEX.sub("", str(error))))
             else:
                 # A call stores all or nothing, so halve it until the fault stands alone.
                 self._send(rows[: len(rows) // 2])

@@ -35,7 +35,8 @@ def add_scope_flags(
 ) -> argparse._MutuallyExclusiveGroup:
     group = parser.add_argument_group(title).add_mutually_exclusive_group(required=required)
     for kind in KINDS:
-        group.add_argument(f"-{kind[0]}", f"--{kind}", metavar="ID", help=f"the {kind}'s id")
+        flags = ["-u", "--user"] if kind == "user" else [f"--{kind}"]
+        group.add_argument(*flags, metavar="ID", help=f"the {kind}'s id")
     return group
 
 

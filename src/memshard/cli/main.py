@@ -25,6 +25,7 @@ COMMANDS = {
     "scopes": ("scopes", "list users, groups and organizations"),
     "import": ("import_", "load an export, a mem0 export or chat logs"),
     "export": ("export", "write a scope or the tenant as JSON Lines"),
+    "mcp": ("mcp", "give an MCP client, such as a desktop assistant, lasting memory"),
     "router": ("router", "run one router of a cluster"),
     "shard": ("shard", "run one shard of a cluster"),
     "cluster": ("cluster", "set up, inspect and resize a cluster"),
