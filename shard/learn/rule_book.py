@@ -35,6 +35,7 @@ class Words(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     vague: frozenset[str]
     vague_verbs: frozenset[str]
     light_verbs: frozenset[str]
+    offers: frozenset[str]
     definite: frozenset[str]
     works: frozenset[str]
     watched: frozenset[str]

@@ -36,6 +36,7 @@ _ONSET_TO = frozenset(
 _ONSET_ING = frozenset({"started", "begun", "began"})
 _CEASING = frozenset({"stopped", "quit"})
 CLAUSE_BREAKS = frozenset({",", ";", ":", "-", "–", "—", "(", ")", "but", "so", "because"})
+_FICTIONS = frozenset({"story", "scenario", "dream", "game", "novel"})
 _GIVEN = frozenset({"since", "as", "because", "given", "considering"})
 _ASKING = frozenset({"what", "which", "where", "who", "why", "when", "how"})
 
@@ -168,6 +169,8 @@ def stance(sentence: Sentence, subject: int, words: Words) -> float:
         return 1
     if not words.framing.isdisjoint(low[: min(subject, 4)]):
         return 0
+    if low[0] == "in" and not _FICTIONS.isdisjoint(low[2:4]):
+        return 0
     if low[0] == "if" and low[1] in ("i", "we") and "honest" not in low[:subject]:
         return 0
     if len(lead) < 2 and sentence.word(start - 1) in (",", ":"):
@@ -230,6 +233,8 @@ def verb_at(sentence: Sentence, index: int, book: RuleBook) -> Verb | None:
             step = 2
         elif word == "used" and following == "to" and not helper:
             verb.tense, step = "used to", 2
+        elif word == "could" and following == "not":
+            return Verb("cannot", index + 2, "past")
         elif word == "be" and verb.hedged and not helper:
             helper = "be"
         elif word in _BE and not helper:

@@ -100,7 +100,7 @@ class ObjectReader:
         """A short noun phrase, such as a job title."""
         end = self._phrase_end(sentence, start, "noun")
         span = sentence.low[start:end]
-        if not 0 < len(span) <= 5 or self._is_vague(span) or span[0] in ("the", "my", "our"):
+        if not 0 < len(span) <= 5 or self._is_vague(span) or span[0] in ("the", "my", "our", "to"):
             return ""
         return phrase_text(sentence.tokens[start:end])
 
@@ -127,6 +127,8 @@ class ObjectReader:
             or sentence.low[start] in self._words.conjunctions
         ):
             start += 1
+        while end > start and sentence.low[end - 1] in self._words.adverbs:
+            end -= 1
         if start == end or end - start > 5 or self._phrase_end(sentence, start) < end:
             return ""
         return self._thing(sentence, start, end)
@@ -300,11 +302,10 @@ class ObjectReader:
         if self._is_vague(span):
             return ""
         named = has_name(phrase_text(tokens[not start :]))
-        if span[0] == "the" and not named and " ".join(span[1:]) not in self._words.definite:
-            return ""
-        if span[0] == "the" and named and tokens[-1].islower() and not tokens[1].islower():
-            # "the Thai curry recipe" is one that was just offered.
-            return phrase_text(tokens) if span[-1] in self._words.works else ""
+        if span[0] == "the":
+            words = self._words
+            if span[-1] in words.offers or not (named or span[-1] in words.definite):
+                return ""
         if span[0] in ("my", "our") or span[-1] in self._words.adjectives:
             return ""
         following = sentence.word(end)

@@ -189,6 +189,8 @@ class Reader:
                 embedded |= low[index + 1] not in ("a", "an", "the", "my")
             if word not in _LINKS or low[index + 1] in _LINKS or (word == "," and not matched):
                 continue
+            if low[index : index + 2] == [",", "like"]:
+                return None
             verb = verb_at(sentence, index + 1, self._book)
             if verb and verb.bare and first and verb.rest == index + 2:
                 if first.tense == "used to":

@@ -100,7 +100,7 @@ class Recorder:
             return True
         if rule.when == "event":
             return verb.tense in ("past", "perfect") and not verb.denied
-        if not self._words.passing.isdisjoint(claim.clause()):
+        if not self._words.passing.isdisjoint(claim.sentence.clause_from(claim.subject)):
             return rule.when == "taste" and verb.tense == "past"
         if rule.when == "taste" or (rule.when == "aim" and verb.tense == "perfect"):
             return True

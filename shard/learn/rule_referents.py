@@ -53,6 +53,8 @@ class Referents:
     ) -> tuple[Claim, list[str]]:
         """The objects that start at token `at`, and the claim, less sure after a guess."""
         sentence, reader, rule = claim.sentence, pattern.reader, pattern.rule
+        if reader == "before" and self._is_pronoun(claim, start := self._subject_start(claim, at)):
+            return self._referred(replace(claim, subject=start), only_mentioned=False)
         if reader == "it" or (reader == "thing" and self._is_pronoun(claim, at)):
             return self._referred(claim, only_mentioned=reader == "it")
         if reader == "listed":
@@ -72,19 +74,25 @@ class Referents:
 
     def _things(self, claim: Claim, predicate: str, at: int) -> list[str]:
         averse = predicate in ("dislikes", "avoids") or (predicate == "likes" and claim.verb.denied)
-        if averse and not _CONDITIONS.isdisjoint(claim.sentence.clause_from(at)):
-            # "I hate running when it rains" is no dislike of running.
+        clause = claim.sentence.clause_from(at)
+        if averse and not _CONDITIONS.isdisjoint(clause) and "comes" not in clause:
+            # "I hate running when it rains" is no dislike of running; "when it comes to" is one.
             return []
         sentence, opener = claim.sentence, claim.subject - 1
         if sentence.word(opener) == "that" and sentence.word(opener - 1).endswith("s"):
             # "the brands that I like tend to cost more"
             return []
         lasting = averse or claim.verb.began or claim.verb.tense == "used to"
-        if claim.sentence.word(at + 1) == "idea" and not lasting:
+        lasting |= sentence.word(at + 3) in ("visiting", "traveling", "travelling", "living")
+        if sentence.word(at + 1) == "idea" and not lasting:
             # "I like the idea of a spreadsheet" welcomes a suggestion, and is no taste.
             return []
         found = self._objects.things(claim.sentence, at)
         return [_COMPARED.split(text)[0] for text in found] if predicate == "prefers" else found
+
+    def _subject_start(self, claim: Claim, end: int) -> int:
+        """Where "his films" starts, before the verb at `end`."""
+        return max(0, end - 2 - (claim.sentence.word(end - 1) in self._words.adverbs))
 
     def _is_pronoun(self, claim: Claim, at: int) -> bool:
         word, following = claim.sentence.word(at), claim.sentence.word(at + 1)

@@ -59,6 +59,13 @@ I've never liked olives. => dislikes olives
 I can't stand jogging now. => dislikes jogging
 I don't really care for seafood. => dislikes seafood
 Opera is not really my thing. => dislikes Opera
+I've developed a taste for oysters. => likes oysters
+I find Ozu's films so soothing. => likes Ozu's films
+I've been getting into pottery. => likes pottery
+Astronomy fascinates me. => likes Astronomy
+Golf just doesn't appeal to me. => dislikes Golf
+I tried Ulysses but couldn't get into it. => dislikes Ulysses
+I love muted colors, like beige. => likes muted colors
 I prefer tea to coffee. => prefers tea
 I prefer short, direct answers. => prefers short, direct answers
 Please keep your answers short. => prefers short answers
@@ -143,6 +150,9 @@ I like your idea.
 I love you.
 I like how you explained that.
 I love the new design.
+I like the Thai curry recipe.
+I couldn't eat meat at the party.
+I couldn't sleep on the plane.
 I like the idea of using a spreadsheet.
 I'm interested in learning more about tides.
 The brands that I like tend to cost more.
