@@ -26,8 +26,10 @@ def message_id(request_id: str, index: int) -> str:
     return "msg_" + hashlib.blake2s(f"{index} {request_id}".encode(), digest_size=10).hexdigest()
 
 
-def issue(asked: bytes, reply: Any) -> bytes:
+def issue(request_id: bytes, asked: bytes, reply: Any) -> tuple[bytes, bytes] | None:
     """`asked` is what a true retry repeats, byte for byte."""
+    if not request_id:
+        return None
     if isinstance(reply, pb.RememberResponse):
         reply = pb.RememberResponse(stored=reply.stored, job_id=reply.job_id)
     elif isinstance(reply, pb.Fact | pb.Episode | pb.Job):
@@ -36,8 +38,7 @@ def issue(asked: bytes, reply: Any) -> bytes:
         reply = pb.Profile(version=reply.version)
     elif not isinstance(reply, pb.Removal | pb.ImportResponse):
         reply = type(reply)()
-    kept: bytes = reply.SerializeToString()
-    return _check(asked) + kept
+    return request_id, _check(asked) + reply.SerializeToString()
 
 
 def redeem(scope: Scope, asked: bytes, request: Any, reply_type: type[Any], receipt: bytes) -> Any:

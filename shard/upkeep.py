@@ -9,7 +9,6 @@ from typing import Any
 
 from memshard.common.settings import Clock
 from memshard.protos import internal_pb2
-from memshard.shard.faults import log_fault
 from memshard.shard.learn.jobs import JobRunner
 from memshard.shard.memory import cold
 from memshard.shard.memory.facts import FactEntry
@@ -63,7 +62,7 @@ class Upkeep:
             try:
                 await self._tick()
             except Exception as error:
-                log_fault(_log, "upkeep failed", error)
+                _log.error("upkeep failed", exc_info=error)
             await asyncio.sleep(_TICK_S)
 
     async def _tick(self) -> None:
@@ -123,7 +122,7 @@ class Upkeep:
             try:
                 await work()
             except Exception as error:
-                log_fault(_log, f"background work ({what}) failed", error)
+                _log.error("background work (%s) failed", what, exc_info=error)
             finally:
                 del self._tasks[what, key]
 

@@ -13,7 +13,6 @@ from functools import partial
 from memshard.common.settings import Clock
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import DeadlineExceededError, FailedPreconditionError, MemshardError
-from memshard.shard.faults import log_fault
 from memshard.shard.learn import compiler
 from memshard.shard.learn.apply import apply_extraction
 from memshard.shard.learn.batches import build_batch
@@ -135,7 +134,7 @@ class JobRunner:
                 self._report_progress(key)
         except Exception as error:
             # The job is still stored, and the poll of wake times brings it up again.
-            log_fault(_log, "background work on a scope stopped", error)
+            _log.error("background work on a scope stopped", exc_info=error)
             await asyncio.sleep(1)
             self._report_progress(key)
         finally:
@@ -263,5 +262,5 @@ def _hurry(scope: Scope, wanted: Callable[[pb.Job], bool]) -> bool:
 
 
 def _internal(error: Exception) -> ExtractionError:
-    log_fault(_log, "a job failed", error)
+    _log.error("a job failed", exc_info=error)
     return ExtractionError(f"internal error ({type(error).__name__})", retryable=False)

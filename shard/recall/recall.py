@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 from memshard.protos import internal_pb2, limits
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import InvalidArgumentError
-from memshard.shard.faults import log_fault
 from memshard.shard.learn.cold_start import offer_question
 from memshard.shard.memory.episodes import EpisodeEntry
 from memshard.shard.memory.facts import FactEntry
@@ -53,7 +52,7 @@ def recall(scope: Scope, request: pb.RecallRequest, degraded: list[str]) -> byte
         except Exception as error:
             if request.strict:
                 raise
-            log_fault(_log, f"the {name} layer of a recall failed", error)
+            _log.error("the %s layer of a recall failed", name, exc_info=error)
             degraded.append(name)
             return []
 

@@ -1,0 +1,75 @@
+"""The calls that remove data. Each answers only once a restore could not undo it."""
+
+from functools import partial
+
+from memshard.protos import internal_pb2
+from memshard.protos import memory_pb2 as pb
+from memshard.protos.errors import DataLossError
+from memshard.shard import receipts
+from memshard.shard.calls import Call, Calls, Reply, settled
+from memshard.shard.handlers import sharing
+from memshard.shard.storage.storage import ScopeRows, Storage
+from memshard.shard.working_sets import WorkingSets
+
+# The request's bytes differ between a router's rounds, so any erase repeats any other.
+_ERASE = b"erase"
+
+
+class Deletions:
+    def __init__(self, storage: Storage, sets: WorkingSets, calls: Calls) -> None:
+        self._storage = storage
+        self._sets = sets
+        self._calls = calls
+
+    def forget(self, call: Call) -> Reply:
+        async def shipped(forgotten: Reply) -> bytes:
+            data = await settled(forgotten)
+            await self._storage.try_to_ship()
+            return data
+
+        return self._calls.later(shipped(self._calls.run(call)))
+
+    def forget_author(self, call: Call) -> Reply:
+        """Part of an erase, which is final at once: the purge does not wait for its hour."""
+
+        async def purged(forgotten: Reply) -> bytes:
+            data = await settled(forgotten)
+            held = await self._sets.retry(call.key, partial(self._sets.get, call.key))
+            if held.rows.exists and pb.Removal.FromString(data).messages:
+                await held.rows.purge()
+            return data
+
+        return self._calls.later(purged(self._calls.run(call)))
+
+    def erase(self, call: Call) -> Reply:
+        return self._calls.later(self._erase(call))
+
+    async def _erase(self, call: Call) -> bytes:
+        key, request = call.key, call.request
+        try:
+            held = await self._sets.retry(key, partial(self._sets.get, key))
+        except DataLossError:
+            # What cannot be read or counted can still be erased.
+            rows = self._storage.scope(self._storage.name_of(key))
+            return await self._destroy(call, rows, pb.Removal())
+        # Nothing is awaited from here until the scope is held, so the count is what gets erased.
+        scope, request_id = held.scope, receipts.receipt_key(request)
+        if request_id and (receipt := held.rows.receipt(request_id)) is not None:
+            return _answer(call, receipts.redeem(scope, _ERASE, request, pb.Removal, receipt))
+        removal = scope.inventory()
+        if isinstance(request, internal_pb2.EraseUserRequest):
+            if uncleared := [s for s in sharing.joined(scope) if s not in request.cleared]:
+                return internal_pb2.EraseUserResponse(uncleared=uncleared).SerializeToString()
+            removal.shared_messages = request.shared_messages
+        return await self._destroy(call, held.rows, removal)
+
+    async def _destroy(self, call: Call, rows: ScopeRows, removal: pb.Removal) -> bytes:
+        self._sets.drop(call.key)
+        await rows.erase(receipts.issue(receipts.receipt_key(call.request), _ERASE, removal))
+        return _answer(call, removal)
+
+
+def _answer(call: Call, removal: pb.Removal) -> bytes:
+    if isinstance(call.request, internal_pb2.EraseUserRequest):
+        return internal_pb2.EraseUserResponse(removal=removal).SerializeToString()
+    return removal.SerializeToString()
