@@ -28,7 +28,7 @@ _TOKEN = re.compile(
     r"|[\"“][^\"“”]+(?:[\"”]|$)|`[^`]+`|\*\w[^*]{0,80}\*|['‘]\w(?:[^']|'(?=\w)){0,80}'|[^\s*]"
 )
 _QUOTES = "\"“”`*'‘"
-_BE = {"am": "present", "is": "present", "are": "present", "was": "past", "were": "past"}
+_BE = frozenset({"am", "is", "are", "was", "were"})
 _ONSET_TO = frozenset(
     {"come", "came", "grown", "grew", "growing", "started", "starting", "begun", "began"}
     | {"beginning", "tend", "tends", "happen", "happens"}
@@ -231,6 +231,8 @@ def verb_at(sentence: Sentence, index: int, book: RuleBook) -> Verb | None:
             word == "a" and following in ("bit", "little", "lot") and word_at(index + 2) != "of"
         ):
             step = 2
+        elif word in ("previously", "formerly"):
+            verb.tense = "used to"
         elif word == "used" and following == "to" and not helper:
             verb.tense, step = "used to", 2
         elif word == "could" and following == "not":
@@ -238,7 +240,10 @@ def verb_at(sentence: Sentence, index: int, book: RuleBook) -> Verb | None:
         elif word == "be" and verb.hedged and not helper:
             helper = "be"
         elif word in _BE and not helper:
-            helper, verb.tense = "be", "past" if _BE[word] == "past" else "present"
+            helper = "be"
+            verb.tense = (
+                "past" if word in ("was", "were") and verb.tense == "present" else verb.tense
+            )
         elif word in ("been", "become", "became") or (word == "be" and verb.tense == "used to"):
             helper, always = "be", True
             verb.tense = "perfect" if verb.tense == "present" else verb.tense

@@ -30,6 +30,13 @@ class _Value:
         self.core: frozenset[str] | None = None
 
 
+def _names_in(text: str) -> set[str]:
+    names = {
+        word.removesuffix("'s").removesuffix("'") for word in text.split() if word[0].isupper()
+    }
+    return names - {"The"}
+
+
 class Ledger:
     """What is current, as far as this batch knows, and what it proposes to change."""
 
@@ -161,8 +168,10 @@ class Ledger:
         core = self._core(value)
         near = [o for o in current if core <= self._core(o) and not self._differ_in_form(o, value)]
         same = [other for other in near if other.core == core or self._narrows(other, core)]
-        if same or not value.text[0].isupper():
+        if same or not (names := _names_in(value.text)):
             return same
+        if about_it := [other for other in near if _names_in(other.text) == names]:
+            return about_it
         fuller = [other for other in near if other.text[0].isupper()]
         return fuller if len(fuller) == 1 else []
 

@@ -152,7 +152,7 @@ class ObjectReader:
             if joined:
                 # Without its "and", what follows a comma is more often a name or an aside.
                 listed = len(items)
-                if sentence.word(end) not in _JOINING:
+                if sentence.word(end) not in _JOINING or end - index > 2:
                     break
         if len(items) > 2 and sentence.word(items[-1][1]) in ("", ".", "etc"):
             # A bare list that runs to the end: "nuts, eggs, soy".
@@ -171,7 +171,7 @@ class ObjectReader:
         low, word = sentence.low, sentence.word
         if low[start : start + 3] in (["the", "idea", "of"], ["the", "taste", "of"]):
             return start + 3
-        if word(start) in ("both", "all") and word(start + 1) != "of":
+        if word(start) in ("both", "all", "also") and word(start + 1) != "of":
             return start + 1
         for index in (start + 1, start + 2):
             if word(start) == "the" and word(index) in self._words.works:
@@ -320,7 +320,7 @@ class ObjectReader:
         head = span[span[0] in ("to", "a", "an", "the") and len(span) > 1]
         if head in words.vague_verbs or head in words.vague or span[-1] in words.vague:
             return True
-        if len(span) == 1 and head in words.light_verbs:
+        if span[-1] == head and head in words.light_verbs:
             return True
         if head in words.prepositions or span[-1] in _RELATIVES or span[-1] in ("of", "to", "with"):
             return True

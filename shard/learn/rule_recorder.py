@@ -19,7 +19,18 @@ from memshard.shard.memory.themes import Themes
 _LINK_CONFIDENCE = 0.9
 _WORTH_REVIEW = 0.6
 _STILL_SO = re.compile(r" still (?:do|am|does|is)\b(?! not)")
+_SINCE_CHANGED = re.compile(
+    r" (?:but .*\b(?:now|lately|anymore|these days)|as a (?:kid|child|teen(?:ager)?)|when i was)\b"
+)
 _CONTRASTS = ([",", "not"], ["but", "not"], ["instead", "of"])
+
+
+def _is_outgrown(claim: Claim) -> bool:
+    """ "I was into jazz" and "I loved jazz as a kid" are history; "I loved Dune" is not."""
+    verb = claim.verb
+    if verb.tense != "past":
+        return False
+    return verb.lemma == "be" or bool(_SINCE_CHANGED.search(claim.sentence.text_from(verb.rest)))
 
 
 class Recorder:
@@ -54,6 +65,8 @@ class Recorder:
         if rule.episode:
             placed = not pattern.reader or has_name(self._objects.place(claim.sentence, at))
             return placed and self._episode(claim, rule)
+        if rule.when == "taste" and _is_outgrown(claim):
+            claim = replace(claim, verb=replace(claim.verb, tense="used to"))
         if not self._holds_in_tense(claim, rule):
             return False
         if pattern.reader == "relative":

@@ -79,7 +79,8 @@ class Referents:
             # "I hate running when it rains" is no dislike of running; "when it comes to" is one.
             return []
         sentence, opener = claim.sentence, claim.subject - 1
-        if sentence.word(opener) == "that" and sentence.word(opener - 1).endswith("s"):
+        relative = sentence.word(opener) == "that" and sentence.word(opener - 1).endswith("s")
+        if relative or sentence.word(opener) == "what":
             # "the brands that I like tend to cost more"
             return []
         lasting = averse or claim.verb.began or claim.verb.tense == "used to"

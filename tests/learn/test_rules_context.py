@@ -63,6 +63,7 @@ async def test_a_known_relative_is_found_by_relation_or_by_name(said):
     [
         (("likes", "Akira Kurosawa's films"), "I used to love Kurosawa."),
         (("likes", "hiking in the Alps"), "I don't enjoy hiking anymore."),
+        (("likes", "films directed by Ozu"), "I used to love Ozu."),
         (("prefers", "jazz music"), "I've gone off jazz."),
         (("dislikes", "olive"), "I love olives now."),
         (("works_at", "Harbor Labs"), "I left Harbor."),

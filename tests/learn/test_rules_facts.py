@@ -66,6 +66,8 @@ Astronomy fascinates me. => likes Astronomy
 Golf just doesn't appeal to me. => dislikes Golf
 I tried Ulysses but couldn't get into it. => dislikes Ulysses
 I love muted colors, like beige. => likes muted colors
+One of my favorite dishes is pho. => likes pho
+I'm allergic to some antibiotics. => allergic_to some antibiotics
 I prefer tea to coffee. => prefers tea
 I prefer short, direct answers. => prefers short, direct answers
 Please keep your answers short. => prefers short answers
@@ -112,6 +114,11 @@ I'm not allergic to peanuts after all. => -allergic_to peanuts
 I'm allergic to cashews, not peanuts. => allergic_to cashews; -allergic_to peanuts
 I live in Ghent. Sorry, I meant Bruges. => lives_in Bruges; -lives_in Ghent
 I used to love sushi but now I hate it. => ~likes sushi; -likes sushi; dislikes sushi
+I was a big fan of Low. => ~likes Low; -likes Low
+I loved Tintin as a kid. => ~likes Tintin; -likes Tintin
+I previously worked at Initech. => ~works_at Initech; -works_at Initech
+I've outgrown comics. => -likes comics
+I'm no longer interested in chess. => ~likes chess; -likes chess
 I don't hate broccoli. => -dislikes broccoli
 I think I like jazz. => ?likes jazz
 I might be allergic to shellfish. => ?allergic_to shellfish
@@ -148,6 +155,7 @@ Coffee is my friend.
 I don't like that Windows thing.
 I like your idea.
 I love you.
+I like to go for a spin.
 I like how you explained that.
 I love the new design.
 I like the Thai curry recipe.
