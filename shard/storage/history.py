@@ -18,7 +18,9 @@ from memshard.shard.storage.log_format import Group, decode_groups
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CALLS_AT_ONCE = 8
+_CALLS_AT_ONCE = 32
+# Each can be as large as a log file.
+_SHIPMENTS_AT_ONCE = 8
 _NO_END = 2**63
 
 
@@ -162,7 +164,7 @@ class History:
             for shipment in await self.shipments()
             if max(shipment.first, after + 1) <= min(shipment.last, self.end_of(shipment.epoch))
         )
-        while some := list(islice(wanted, _CALLS_AT_ONCE)):
+        while some := list(islice(wanted, _SHIPMENTS_AT_ONCE)):
             fetched = await for_each(self.bucket.get, [shipment.path for shipment in some])
             for shipment, data in zip(some, fetched, strict=True):
                 if shipment.first > after + 1 or data is None:

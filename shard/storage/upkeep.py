@@ -48,7 +48,8 @@ class Upkeep:
     def start(self) -> None:
         chores: dict[str, tuple[float, Callable[[], Awaitable[object]]]] = {
             "disk check": (_DISK_INTERVAL_S, self.check_disk),
-            "shipping": (self._settings.log_ship_interval_s, self._ship),
+            "shipping": (self._settings.log_ship_interval_s, self._backup.ship),
+            "log trimming": (self._settings.log_ship_interval_s, self._backup.trim_log),
             "claim check": (_CLAIM_INTERVAL_S, self._backup.check_claim),
             "snapshot": (_CHORE_INTERVAL_S, self._snapshot_if_due),
             "pruning": (_CHORE_INTERVAL_S, self._prune_if_due),
@@ -108,7 +109,8 @@ class Upkeep:
         if archived and compact:
             await self._expire_receipts()
             await self._writer.roll()
-            await self._ship()
+            await self._backup.ship()
+            await self._backup.trim_log()
             await self._store.compact()
         return ArchiveReport(examined, archived)
 
@@ -117,10 +119,6 @@ class Upkeep:
             # RocksDB reclaims the space in its own time, without rewriting every hot scope.
             await self.archive_idle(compact=False)
             self._archive_at = self._scopes.clock() + _ARCHIVE_INTERVAL_S
-
-    async def _ship(self) -> None:
-        await self._backup.ship()
-        await self._backup.trim_log()
 
     async def _snapshot_if_due(self) -> None:
         if self._backup.is_snapshot_due():

@@ -257,10 +257,9 @@ async def test_a_bucket_outage_stops_no_hot_scope_shows_in_stats_and_is_caught_u
     assert await read(storage, "ana") == filled(5)
 
     lab.bucket.fails = lambda path: False
-    while not storage.stats()["bucket_ok"]:
+    while not storage.stats()["bucket_ok"] or len(os.listdir(lab.root / "s0" / "log")) > 1:
         await asyncio.sleep(0.01)
     assert storage.stats()["shipping_lag_s"] == 0
-    assert len(list((lab.root / "s0" / "log").iterdir())) == 1
     assert (await restore(lab.bucket, "s0", lab.root / "new")).sequence == 5
 
 
