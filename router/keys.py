@@ -66,6 +66,14 @@ class Grant:
 OPERATOR = Grant(DEFAULT_TENANT, ROLES.index("admin"))
 
 
+def api_key_of(authorization: str) -> str:
+    """The key in an `authorization` header, or "" for no header."""
+    scheme, _, key = authorization.partition(" ")
+    if authorization and (scheme.lower() != "bearer" or not key.strip()):
+        raise UnauthenticatedError("the authorization header must read `Bearer KEY`")
+    return key.strip()
+
+
 class Keys:
     def __init__(self, bucket: Bucket, settings: RouterSettings) -> None:
         self._bucket = bucket

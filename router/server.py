@@ -1,5 +1,6 @@
 """A router's process: unary RPCs, the batched stream, health and reflection on one gRPC port."""
 
+import asyncio
 import contextlib
 import time
 from collections import defaultdict
@@ -18,13 +19,14 @@ from memshard.common.peers import Peers, PeerSettings
 from memshard.common.ring import Rings
 from memshard.common.telemetry import Stats, Telemetry, TelemetrySettings
 from memshard.protos import stream
-from memshard.protos.errors import FailedPreconditionError, MemshardError, UnauthenticatedError
+from memshard.protos.errors import FailedPreconditionError, MemshardError
 from memshard.protos.stream import Done, Handler, StreamServer
 from memshard.protos.stream_pb2 import Call
 from memshard.protos.transport import SERVER_OPTIONS, abort
 from memshard.router.admin import Prepare, describe_cluster
 from memshard.router.caller import Caller
-from memshard.router.keys import OPERATOR, Keys
+from memshard.router.http import HttpServer
+from memshard.router.keys import OPERATOR, Keys, api_key_of
 from memshard.router.router import OPERATIONS, Router
 from memshard.router.settings import RouterSettings
 from memshard.router.shards import Shards
@@ -33,14 +35,6 @@ from memshard.router.shards import Shards
 _CONNECTION_AGE_S = 300
 _MOST_UNARY_CALLS = 16_384
 _STATS_TIMEOUT_S = 4.0
-
-
-def api_key_of(authorization: str) -> str:
-    """The key in an `authorization` header, or "" for no header."""
-    scheme, _, key = authorization.partition(" ")
-    if authorization and (scheme.lower() != "bearer" or not key.strip()):
-        raise UnauthenticatedError("the authorization header must read `Bearer KEY`")
-    return key.strip()
 
 
 class RouterServer:
@@ -67,6 +61,7 @@ class RouterServer:
         self.router = Router(
             settings, Keys(bucket, settings), self.shards, self._telemetry, prepare
         )
+        self.http = HttpServer(stack, self.router)
         self.address = ""
 
     async def open(self) -> None:
@@ -78,6 +73,7 @@ class RouterServer:
             self._check_exposure()
         port = listening.listen(self._server, address, settings.tls_cert, settings.tls_key)
         self.address = listening.join_address(settings.host, port)
+        self.http.open()
 
     async def start(self, *, export_shard_stats: bool = False) -> None:
         """`export_shard_stats` is for shards that have no metrics port of their own."""
@@ -91,6 +87,7 @@ class RouterServer:
         services = self._add_services()
         await self._server.start()
         stack.push_async_callback(self._drain)
+        await self.http.start()
         for service in ("", *services):
             await self._health.set(service, health_pb2.HealthCheckResponse.SERVING)
         self._telemetry.ready = True
@@ -145,7 +142,7 @@ class RouterServer:
     async def _drain(self) -> None:
         self._telemetry.ready = False
         await self._health.enter_graceful_shutdown()
-        await listening.drain(self._server, self._streams)
+        await asyncio.gather(listening.drain(self._server, self._streams), self.http.drain())
 
     async def _stats(self, with_shards: bool) -> Stats:
         ring = self.rings.current

@@ -12,6 +12,10 @@ from memshard.protos.errors import InvalidArgumentError
 class RouterSettings:
     host: str = setting("127.0.0.1", "The address to listen on. Beyond loopback it needs keys.")
     port: int = setting(7470, "The gRPC port. 0 picks a free one.")
+    http: bool = setting(True, "Serve the HTTP API and the console, with the same keys and TLS.")
+    http_port: int | None = setting(
+        None, "Their port. 0 picks a free one (default: the next after --port, if it is free)."
+    )
     tls_cert: Path | None = setting(None, "The certificate chain, in PEM. Turns TLS on.")
     tls_key: Path | None = setting(None, "The certificate's private key, in PEM.")
     allow_plaintext: bool = setting(
@@ -31,6 +35,8 @@ class RouterSettings:
     def __post_init__(self) -> None:
         if not 0 <= self.port <= 65535:
             raise InvalidArgumentError("--port must be from 0 to 65535")
+        if not 0 <= (self.http_port or 0) <= 65535:
+            raise InvalidArgumentError("--http-port must be from 0 to 65535")
         if self.tenant_calls_per_s < 0:
             raise InvalidArgumentError("--tenant-calls-per-s must not be negative")
         if self.key_refresh_s <= 0 or self.shared_recall_timeout_s <= 0:

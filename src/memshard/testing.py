@@ -25,6 +25,7 @@ from memshard.client.clients import AsyncClient, Client, Options
 from memshard.protos.errors import FailedPreconditionError, UnavailableError
 
 _READY = re.compile(r"^memshard is serving on 127\.0\.0\.1:(\d+)\s", re.MULTILINE)
+_HTTP = re.compile(r"^memshard console and HTTP API: \S+:(\d+)\s", re.MULTILINE)
 _START_SECONDS = 120
 _STOP_SECONDS = 30
 
@@ -50,10 +51,16 @@ class Server:
         self.flags = list(flags)
         self.env = dict(env or {})
         self.port = 0
+        self._http_port = 0
 
     @property
     def address(self) -> str:
         return f"127.0.0.1:{self.port}"
+
+    @property
+    def http_address(self) -> str:
+        """Of the HTTP API and the console, as HOST:PORT."""
+        return f"127.0.0.1:{self._http_port}"
 
     @property
     def pid(self) -> int:
@@ -78,7 +85,8 @@ class Server:
         if self._process is not None:
             raise FailedPreconditionError("the server is already running")
         command = [*_memshard_command(), "serve", "--data", str(self.data)]
-        command += ["--port", str(self.port), "--shards", str(self.shards), *self.flags]
+        command += ["--port", str(self.port), "--http-port", str(self._http_port)]
+        command += ["--shards", str(self.shards), *self.flags]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("MEMSHARD_")}
         earlier_output = len(self.log)
         with self._log_path.open("ab") as log:
@@ -96,6 +104,8 @@ class Server:
         except BaseException:
             self.kill()
             raise
+        if http := _HTTP.search(self.log, earlier_output):
+            self._http_port = int(http[1])
         return self
 
     def stop(self) -> int | None:

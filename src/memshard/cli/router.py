@@ -37,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def announce_router(server: RouterServer) -> None:
+    if server.http.url:
+        announce(f"memshard console and HTTP API: {server.http.url}")
     announce(f"memshard is serving on {server.address}")
 
 
