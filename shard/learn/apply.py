@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from datetime import UTC, datetime
 
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import InvalidArgumentError
@@ -20,7 +21,7 @@ from memshard.shard.memory.facts import FactEntry
 from memshard.shard.memory.jsontext import dump_object
 from memshard.shard.memory.schema import entity_key
 from memshard.shard.memory.scope import Scope
-from memshard.shard.memory.times import DAY_S, seconds
+from memshard.shard.memory.times import DAY_S, seconds, stamp
 
 Proposal = Retraction | ProposedFact | ProposedEpisode
 
@@ -97,26 +98,30 @@ def _apply_fact(scope: Scope, proposal: ProposedFact, source: pb.Source, sure: b
         facts.add(draft)
         return True
     if proposal.valid_from:
-        _backdate(scope, draft, proposal.valid_from.isoformat())
+        _backdate(scope, draft, proposal.valid_from)
     (review.accept if sure else review.hold_for_review)(facts, draft)
     return True
 
 
-def _backdate(scope: Scope, draft: pb.Fact, start: str) -> None:
+def _backdate(scope: Scope, draft: pb.Fact, start: datetime) -> None:
     """Start the fact when the speaker says, unless that puts news behind what it replaces."""
     said = draft.sources[0]
-    start_s, said_s = seconds(start), seconds(said.at)
-    if said_s - start_s <= _RECENT_NEWS_S:
-        value, key = scope.facts.identify(draft)
-        for entry in reversed(scope.facts.timelines.get(key, ())):
-            if entry.end_s < start_s:
-                break
-            if entry.value != value and any(
-                start_s < seconds(other.at) <= said_s and other.message_id != said.message_id
-                for other in entry.read().sources
-            ):
-                return
-    draft.valid_from = said.at = start
+    start_s, said_s = start.timestamp(), seconds(said.at)
+    # "Last year" and "in May" resolve to their first day, but may mean any day of theirs.
+    vague_days = 0 if start.day > 1 else 366 if start.month == 1 else 31
+    is_news = said_s - start_s <= _RECENT_NEWS_S
+    latest_s = said_s if is_news else min(start_s + vague_days * DAY_S, said_s)
+    value, key = scope.facts.identify(draft)
+    for entry in reversed(scope.facts.timelines.get(key, ())):
+        if entry.end_s < start_s:
+            break
+        if entry.value != value and any(
+            start_s < seconds(other.at) <= latest_s and other.message_id != said.message_id
+            for other in entry.read().sources
+        ):
+            draft.valid_from = said.at = stamp(latest_s, start.tzinfo or UTC)
+            return
+    draft.valid_from = said.at = start.isoformat()
 
 
 def _end_matching(scope: Scope, proposal: Retraction | ProposedFact, source: pb.Source) -> bool:

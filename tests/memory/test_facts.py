@@ -134,3 +134,18 @@ def test_quote_must_stand_in_its_message(user):
     user.remember({"content": "I like rye bread", "id": "m1"}, learn="off")
     with pytest.raises(memshard.InvalidArgumentError, match="quote"):
         user.add_fact("likes", "cake", message_id="m1", quote="I like cake")
+
+
+@pytest.mark.parametrize(
+    ("news", "current"),
+    [
+        ("I moved to Porto last week.", "Porto"),
+        ("I moved to Porto last year.", "Porto"),
+        ("I moved to Porto in 2019.", "Ghent"),
+    ],
+)
+def test_dated_move_replaces_the_city_unless_it_is_a_life_story(user, news, current):
+    user.remember("I live in Ghent.", at="2024-12-30", learn="wait")
+    user.remember(news, at="2025-01-02", learn="wait")
+    assert objects(user.facts(predicate="lives_in")) == [current]
+    assert len(list(user.facts(history=True))) == 2
