@@ -59,7 +59,8 @@ class StreamClient:
     def __init__(
         self, channel: grpc.aio.Channel, metadata: Metadata = (), *, most_calls: int = _STREAM_CALLS
     ) -> None:
-        self._open = partial(channel.stream_stream(f"/{SERVICE}/Exchange"), metadata=metadata)
+        exchange: Any = channel.stream_stream(f"/{SERVICE}/Exchange")
+        self._open = partial(exchange, metadata=metadata)
         self._most_calls = most_calls
         self._loop = asyncio.get_running_loop()
         self._ids = itertools.count(1)
@@ -171,7 +172,7 @@ class StreamClient:
     async def _read(self, stream: Any, sent: set[int], writer: "asyncio.Task[None]") -> None:
         error: MemshardError = UnavailableError("the server ended the stream")
         try:
-            while (data := await stream.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
+            while (data := await stream.read()) is not grpc.aio.EOF:
                 frame = Replies.FromString(data)
                 if frame.closing and self._writer is writer:
                     self._writer = None
@@ -311,7 +312,7 @@ class _ServedStream:
 
     async def _read(self, handler: Handler) -> None:
         answer = self._answer
-        while (data := await self._context.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
+        while (data := await self._context.read()) is not grpc.aio.EOF:
             for call in Calls.FromString(data).calls:
                 # A client that does not read its replies is not listened to.
                 while self._unanswered >= _STREAM_CALLS or self._reply_bytes > _QUEUE_BYTES // 2:

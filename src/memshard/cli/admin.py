@@ -1,7 +1,6 @@
 """Calling the Admin service from the command line."""
 
 import argparse
-import json
 from typing import Any
 
 import grpc
@@ -19,19 +18,20 @@ def add_admin_flags(parser: argparse.ArgumentParser) -> None:
     add_connection_flags(parser)
 
 
-def call_admin(args: argparse.Namespace, method: str, **fields: Any) -> Any:
+def call_admin(args: argparse.Namespace, method: str, *, wait_s: float = 0, **fields: Any) -> Any:
+    """`wait_s` is for a call that is known to take longer than most."""
     operation = operations_of(cluster_pb2.DESCRIPTOR.services_by_name["Admin"])[method]
     server, body = endpoint(args), operation.request(**fields).SerializeToString()
+    timeout_s = max(args.timeout, wait_s)
     with server.dial(grpc) as channel:
         try:
-            reply = channel.unary_unary(operation.path)(body, args.timeout, server.metadata)
+            reply = channel.unary_unary(operation.path)(body, timeout_s, server.metadata)
         except grpc.RpcError as error:
             raise error_from_rpc(error) from None
     return operation.response.FromString(reply)
 
 
-def print_json(message: Message) -> None:
-    fields = json_format.MessageToDict(
+def as_dict(message: Message) -> dict[str, Any]:
+    return json_format.MessageToDict(
         message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
-    print(json.dumps(fields, indent=2))

@@ -90,5 +90,5 @@ def stop_requested(*signals: signal.Signals) -> "asyncio.Future[None]":
     loop = asyncio.get_running_loop()
     stop: asyncio.Future[None] = loop.create_future()
     for number in signals:
-        loop.add_signal_handler(number, lambda: stop.done() or stop.set_result(None))
+        loop.add_signal_handler(number, lambda: None if stop.done() else stop.set_result(None))
     return stop
