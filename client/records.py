@@ -38,7 +38,8 @@ def parse_record(record: Mapping[str, Any] | pb.Record) -> pb.Record:
     try:
         return json_format.ParseDict(dict(record), pb.Record())
     except (json_format.ParseError, TypeError, ValueError) as error:
-        raise InvalidArgumentError(f"not an exported record: {error}") from None
+        cause = " ".join(str(error).split())
+        raise InvalidArgumentError(f"not an exported record: {cause}") from None
 
 
 def _as_dict(record: pb.Record) -> Json:

@@ -137,7 +137,7 @@ def _scope_name(data: Any) -> ScopeName:
 
 
 def _check_version(version: object) -> None:
-    if version != VERSION:
+    if version not in (VERSION, str(VERSION)):
         raise FailedPreconditionError(
             f"the export has format {version!r} and this memshard reads {VERSION}: upgrade it"
         )

@@ -164,7 +164,9 @@ def _listed(owner: Memory, where: Json) -> Iterator[Message]:
 def _ranked(owners: list[Memory], query: str, where: Json, limit: int) -> list[_Found]:
     ranked: list[_Found] = []
     for owner in owners:
-        found = owner.recall(query, where=where, limit=limit, min_score=0, graph=False, strict=True)
+        found = owner.recall(
+            query, where=where, limit=limit, max_tokens=0, min_score=0, graph=False, strict=True
+        )
         newest = {it.conversation: it for it in sorted(found.messages, key=lambda it: it.at)}
         ranked += [(owner, it, it.score) for it in found.messages if newest[it.conversation] is it]
     return sorted(ranked, key=lambda each: -each[1].score)

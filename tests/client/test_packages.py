@@ -25,6 +25,25 @@ with Server() as server, server.client() as client:
     print(asyncio.run(recall(server)).text)
 """
 
+TYPED_PROGRAM = """
+from collections.abc import Iterator
+from datetime import datetime
+from typing import assert_type
+from memshard import AsyncClient, AsyncMemory, Client, Fact, Memory
+
+async def use(blocking: Client, awaited: AsyncClient) -> None:
+    assert_type(blocking.user("a").recall("q").messages[0].at, datetime)
+    assert_type((await awaited.user("a").recall("q", role="user")).text, str)
+    assert_type(blocking.user("a").facts(), Iterator[Fact])
+    assert_type(await awaited.user("a").facts(), list[Fact])
+    assert_type(next(blocking.scopes()), Memory)
+    async for review in awaited.reviews():
+        assert_type(review.scope, AsyncMemory)
+    blocking.user("a").recall("q", limt=3)  # type: ignore[call-arg]
+    blocking.user("a").remember("x", learn="later")  # type: ignore[arg-type]
+    awaited.user("a").erase()  # type: ignore[unused-coroutine]
+"""
+
 
 def run(*command, cwd, **options):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, **options)
@@ -101,6 +120,11 @@ class TestInstalled:
         assert installed - brought_by_others == {"memshard-client", "grpcio", "protobuf"}
         env = {"PATH": f"{full}{os.pathsep}{os.defpath}"}
         assert "Tern" in run(thin / "python", "-c", USE_THE_SDK, cwd=tmp_path, env=env)
+
+    def test_a_type_checker_tells_the_sync_methods_from_the_async_ones(self, full, tmp_path):
+        (tmp_path / "program.py").write_text(TYPED_PROGRAM)
+        mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", full / "python"]
+        assert "Success" in run(*mypy, "program.py", cwd=tmp_path)
 
     def test_the_demo_runs_when_installed_from_a_git_url(self, source, tmp_path):
         installed = install(tmp_path / "from-git", f"git+{source.as_uri()}")
