@@ -44,6 +44,8 @@ async def run(flags: Any) -> Report:
         watch = Stopwatch(target.meters)
         watch.latencies_s = await for_each(range(flags.writes), write, CONCURRENCY)
         written = watch.stop()
+        # A server that stops waits for its open streams.
+        await target.client.close()
         server.stop()
 
         (directory,) = (file.parent for file in server.data.glob("shards/*/shard.json"))

@@ -115,7 +115,9 @@ class Backup:
 
     async def trim_log(self) -> None:
         """Delete the local log files that both RocksDB and the bucket hold."""
-        files = removable(self._volume.log, self.shipped)
+        # A newer file may be there already, and go again if the disk turns out to be full.
+        live, _ = self._writer.synced_to
+        files = [file for file in removable(self._volume.log, self.shipped) if file < live]
         if files:
             await self._store.flush()
             for file in files:

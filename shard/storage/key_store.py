@@ -39,6 +39,9 @@ class KeyReader:
             return slot[_WRAPPED_START : _WRAPPED_START + _WRAPPED_BYTES]
         return None
 
+    def has_any(self, name: bytes) -> bool:
+        return any(self._slots_of(name))
+
     def _slots_of(self, name: bytes, generation: bytes = b"") -> Iterator[tuple[int, bytes]]:
         wanted = name + generation
         for offset in _page_offsets(name):

@@ -9,7 +9,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from memshard.common.bucket import Bucket
@@ -126,11 +126,12 @@ class Storage:
     def names(
         self, tenant: str | None = None, *, after: bytes = b"", flagged: bool = False, limit: int
     ) -> list[bytes]:
-        """The scopes that durably exist, idle ones too, in order."""
+        """The scopes that durably exist, idle ones too, in order. Not those handed over."""
         table = tables.FLAGGED if flagged else tables.HEADS
         prefix = table if tenant is None else table + self._keyring.tenant_prefix(tenant)
         rows = self._store.scan(prefix, table + after + b"\0")
-        return [key[1:] for key, _ in islice(rows, limit)]
+        names = (key[1:] for key, _ in rows)
+        return list(islice(filterfalse(self._transfer.was_handed_over, names), limit))
 
     def due(self, now: float, limit: int) -> list[bytes]:
         """The owned scopes whose durable `wake_at` has come, earliest first."""

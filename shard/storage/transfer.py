@@ -62,6 +62,10 @@ class Transfer:
             await self._writer.add(self._writer.garbage(folder), name=name, kind=MOVE)
             return folder
 
+    def was_handed_over(self, name: bytes) -> bool:
+        """Its rows stay until the drop, but are stale and no longer open here."""
+        return not (self._scopes.owns(name) or self._scopes.keys.has_any(name))
+
     def has_taken(self, name: bytes, ring_version: int) -> bool:
         return self._store.get(_taken_key(name, ring_version)) is not None
 

@@ -129,7 +129,11 @@ class Writer:
         await done
 
     async def roll(self) -> None:
-        await self.run(self._log.roll)
+        def roll() -> None:
+            self._log.roll()
+            self.synced_to = self._log.segment, self._log.size
+
+        await self.run(roll)
 
     def stop(self, cause: Exception) -> None:
         """Take no more writes. The process must restart, which replays the log."""

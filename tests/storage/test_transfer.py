@@ -36,6 +36,15 @@ async def test_a_scope_moves_with_its_rows_marks_receipts_and_packs(site, is_idl
     assert await site.decryptable() == set()
 
 
+async def test_the_old_owner_lists_a_scope_until_it_hands_it_over(lab):
+    old = await lab.open("s0")
+    await write(old, "ana", {b"h": b"ana"})
+    ana, old.owns = name(old, "ana"), lambda name: False
+    assert old.names(limit=9) == [ana]
+    await old.hand_over(ana)
+    assert (old.names(limit=9), old.all_names(limit=9)) == ([], [ana])
+
+
 async def test_a_repeated_take_over_keeps_newer_writes_and_a_later_erase(lab):
     old, new = await lab.open("s0"), await lab.open("s1")
     await write(old, "ana", {b"a": b"old"})

@@ -55,7 +55,6 @@ class SimulatedDisk(Disk):
         self.on_step = on_step
         self.lock = threading.RLock()
         self.room_bytes = 2**40
-        self.reported_free_bytes = None
         self.sync_fails = False
         self._open = {}
         self._names = {}
@@ -125,7 +124,7 @@ class SimulatedDisk(Disk):
                 self.on_step(f"remove {path.name}")
 
     def free_bytes(self, path):
-        return self.room_bytes if self.reported_free_bytes is None else self.reported_free_bytes
+        return self.room_bytes
 
     def copy_after_power_cut(self, directory, copy, random):
         with self.lock:
