@@ -1,7 +1,7 @@
 """mem0 in its best local set-up: hybrid search, `infer=False`, and a store for each user.
 
-Its embedded Qdrant scans a whole store for every search, so one store for all users is far slower.
-That store belongs to one thread, so calls go one at a time.
+Its embedded Qdrant scans a whole store for every search, so small stores suit it best. It is
+Python inside the caller, so calls go one at a time.
 """
 
 import os

@@ -38,6 +38,7 @@ _SAME = 1.25
 # The interpreter, its libraries, the word vectors and RocksDB's buffers.
 _CONSTANT_MIB = 400
 _SMALL_SCOPES, _SMALL_MESSAGES, _SMALL_FACTS, _EPISODES = 20, 600, 100, 10
+_RUN_CALLS = 256
 _QUESTIONS = 500
 _MESSAGES_PER_USER = 4
 _FEW_USERS = 100
@@ -69,7 +70,9 @@ async def large(report: Report, flags: Any) -> None:
                     lambda: call(next(ids)), target.meters, flags.seconds, in_flight
                 )
 
-            sides = (partial(turn, cycle(ids)) for ids in (["large"], small_ids))
+            # Writes to one scope share their commits, so small scopes too get theirs in a row.
+            in_runs = [id for id in small_ids for _ in range(1 if in_flight == 1 else _RUN_CALLS)]
+            sides = (partial(turn, cycle(ids)) for ids in (["large"], in_runs))
             return await take_turns(flags.rounds, *sides)
 
         progress(f"loading {flags.items:,} messages and as many facts")
@@ -90,7 +93,7 @@ async def large(report: Report, flags: Any) -> None:
             details = {"large": big, "small": small}
             report.add(Row(what, ratio, unit, ("at most", _SAME), details))
 
-        target.restart()
+        await target.restart()
         started = time.perf_counter()
         await recall("large")
         report.add(Row("Large scope, first recall", time.perf_counter() - started, "s"))
@@ -131,7 +134,7 @@ async def many(report: Report, flags: Any) -> None:
 
         few = min(_FEW_USERS, flags.users // 4)
         await for_each(range(few), add_user)
-        few_start_s = _start_up_s(target)
+        few_start_s = await _start_up_s(target)
         progress(f"adding {flags.users:,} users")
         watch, half = Stopwatch(target.meters), flags.users // 2
 
@@ -153,17 +156,17 @@ async def many(report: Report, flags: Any) -> None:
             Row(what, beyond, "MiB", ("at most", _CONSTANT_MIB), details),
         )
         await target.settle()
-        start_s = _start_up_s(target)
+        start_s = await _start_up_s(target)
         details = {"medians": f"{start_s:.2f} s, and {few_start_s:.2f} s with {few} users"}
         ratio = start_s / few_start_s
         report.add(
             Row("Many users, start-up", ratio, "× a small shard's", ("at most", _SAME), details),
-            _disk_row(target, flags.users * _MESSAGES_PER_USER),
+            await _disk_row(target, flags.users * _MESSAGES_PER_USER),
         )
 
 
-def _start_up_s(target: Target) -> float:
-    return statistics.median(target.restart() for _ in range(_RESTARTS))
+async def _start_up_s(target: Target) -> float:
+    return statistics.median([await target.restart() for _ in range(_RESTARTS)])
 
 
 async def _peak_mib(target: Target, work: Awaitable[object]) -> float:
@@ -175,11 +178,9 @@ async def _peak_mib(target: Target, work: Awaitable[object]) -> float:
     return peak / MIB
 
 
-def _disk_row(target: Target, messages: int) -> Row:
+async def _disk_row(target: Target, messages: int) -> Row:
     """Live data is RocksDB and the key store. The log and the bucket hold history and backups."""
-    assert target.server is not None
-    target.server.stop()
-    data = target.server.data
+    data = (await target.stop()).data
     volume = next(data.rglob("shard.json")).parent
     live = _bytes_in(volume / "db") + _bytes_in(volume / "keys")
     details = {"with log and bucket": f"{_bytes_in(data) / messages:,.0f} bytes a message"}

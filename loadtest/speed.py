@@ -106,7 +106,7 @@ class Speed:
         if target.server is None or not others:
             progress("skipping the first recall: it needs its own server, and copies of users")
             return []
-        target.restart()
+        await target.restart()
         await users.check_answers(target)
         await target.settle()
         misses = (await target.stats())["cache_misses"]

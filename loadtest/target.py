@@ -32,18 +32,23 @@ class Target:
         self.shards: list[psutil.Process] = []
         self._watch(server.pid if server else _listener_of(address))
 
-    def restart(self) -> float:
+    async def restart(self) -> float:
         """Returns the seconds from launch to the first answer of a shard."""
-        assert self.server is not None
-        self.server.stop()
+        server = await self.stop()
         started = time.perf_counter()
-        self.server.start()
-        # The usual client would add what is left of its pause between redials.
-        with self.server.client(timeout=_PATIENCE_S) as client:
-            client.user("nobody").profile()
+        server.start()
+        self.sync = server.client(timeout=_PATIENCE_S)
+        self.sync.user("nobody").profile()
         seconds = time.perf_counter() - started
-        self._watch(self.server.pid)
+        self._watch(server.pid)
         return seconds
+
+    async def stop(self) -> Server:
+        assert self.server is not None
+        self.sync.close()
+        # The server waits for the async client to end its stream, so this loop must keep running.
+        await asyncio.to_thread(self.server.stop)
+        return self.server
 
     async def stats(self) -> dict[str, float]:
         """The shards' counters, summed."""
