@@ -21,7 +21,8 @@ _WORD = re.compile(r"\w+(?:'\w+)?")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[\n。！？]")
 _CLAUSE_END = re.compile(
-    r"[.!?,;:](?=\s)|[。！？，；—]| - |\b(?:but|because|though|although|while|so|and)\b"
+    r"[.!?,;:](?=\s)|[。！？，；、—]|(?<=[^\0-\x7f])[,;]"
+    r"| - |\b(?:but|because|though|although|while|so|and)\b"
 )
 
 
@@ -77,7 +78,7 @@ class Judge:
         self._time = re.compile(r"\b(?:(?:on|in|last|this) \w+|(?:\w+ ){1,4}ago)\W*$")
 
     def is_asserted(self, evidence: Evidence) -> bool:
-        return not self._unasserted.search(evidence.clause)
+        return not (self._unasserted.search(evidence.clause) or self._only_asks(evidence))
 
     def says_past(self, fact: Triple, evidence: Evidence) -> bool:
         return any("i used to " in clause for clause in self._clauses_naming(fact.object, evidence))
@@ -89,7 +90,7 @@ class Judge:
         speaking = [clause for clause in clauses if self._first_person.search(clause)]
         if all(map(self._unasserted.search, speaking or [evidence.clause])):
             return False
-        if not self._mentions(said, fact.object):
+        if self._only_asks(evidence) or not self._mentions(said, fact.object):
             return False
         if fact.subject != evidence.turn.speaker:
             # "My sister" may stand for a name that only a stored fact holds.
@@ -106,7 +107,7 @@ class Judge:
     def ends(self, fact: Triple, evidence: Evidence) -> bool:
         """True if the words say that this very fact has stopped holding."""
         sentence = evidence.sentence
-        if sentence.endswith(("?", "？")) or not self.is_asserted(evidence):
+        if sentence.endswith("?") or not self.is_asserted(evidence):
             return False
         own = entity_key(fact.subject) == entity_key(evidence.turn.speaker)
         if not own and not self._mentions(sentence, fact.subject):
@@ -150,6 +151,13 @@ class Judge:
         """Leaving "my job at Y" is not about the job at X."""
         before, after = cue.split(clause, maxsplit=1)
         return not self._telling_words(before) and not re.match(r" (?:at|from|with|as|by) ", after)
+
+    def _only_asks(self, evidence: Evidence) -> bool:
+        """A question can still tell something: "What suits my sister Mia?"."""
+        sentence = evidence.sentence
+        if not sentence.endswith("?") or _CLAUSE_END.search(sentence[:-1]):
+            return False
+        return not (self._first_person.search(sentence) or re.search(r"\b(?:my|our)\b", sentence))
 
     def _is_relation(self, fact: Triple) -> bool:
         return fact.predicate in self._schema.relations().values()

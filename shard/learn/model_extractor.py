@@ -10,6 +10,7 @@ from dataclasses import replace
 from memshard.shard.learn import model_reply
 from memshard.shard.learn.model_endpoint import ContextFullError, Endpoint, Usage
 from memshard.shard.learn.model_evidence import Judge
+from memshard.shard.learn.model_reply import ReplyReader
 from memshard.shard.learn.prompts import ExtractionPrompt, estimate_tokens
 from memshard.shard.learn.proposals import Batch, Extraction, ExtractionError, Turn
 from memshard.shard.learn.settings import LearnSettings
@@ -19,6 +20,7 @@ from memshard.shard.memory.themes import Themes
 _ASSISTANT_CHARACTERS = 600
 _TOKENS_AROUND_A_TURN = 16
 _EARLIER_TURNS = 4
+_TRIES_FOR_A_READABLE_REPLY = 3
 _SHORTEST_HALVED_SENTENCE = 200
 _SENTENCE_BREAK = re.compile(r"[.!?]\s+(?=\S)|[\n。！？]+(?=\S)")
 
@@ -46,35 +48,43 @@ class ModelExtractor:
         if not any(turn.role == "user" for turn in batch.turns):
             return
         size = sum(estimate_tokens(turn.text) + _TOKENS_AROUND_A_TURN for turn in batch.turns)
-        halves = _halves(batch.turns) if size > self._most_tokens else None
-        if halves is None:
-            failure = await self._ask(batch, extraction, usage)
-            if failure is None:
+        halves = _halves(batch.turns)
+        if halves is None or size <= self._most_tokens:
+            if await self._ask(batch, extraction, usage, may_halve=halves is not None):
                 return
-            if (halves := _halves(batch.turns)) is None:
-                raise failure
+            assert halves is not None
         first, second = halves
         await self._read(replace(batch, turns=first), extraction, usage)
         earlier = [*batch.earlier, *first][-_EARLIER_TURNS:]
         await self._read(replace(batch, turns=second, earlier=earlier), extraction, usage)
 
     async def _ask(
-        self, batch: Batch, extraction: Extraction, usage: Usage
-    ) -> ExtractionError | None:
-        """Returns the failure that a smaller batch may avoid, and raises any other."""
+        self, batch: Batch, extraction: Extraction, usage: Usage, *, may_halve: bool
+    ) -> bool:
+        """False if the batch should be halved."""
         request = self._prompt.request(batch)
-        try:
-            reply = await self._endpoint.complete(
-                self._prompt.opening, request.data, usage, self._json_schema
-            )
-        except ContextFullError as error:
-            return error
-        if reply.cut_off:
-            message = "the model's reply was cut off; see --model-output-tokens"
-            return ExtractionError(message, retryable=True)
-        reader = model_reply.ReplyReader(self._schema, self._themes, self._judge, batch, request)
-        reader.add_to(extraction, model_reply.parse(reply.text))
-        return None
+        for _ in range(_TRIES_FOR_A_READABLE_REPLY):
+            try:
+                reply = await self._endpoint.complete(
+                    self._prompt.opening, request.data, usage, self._json_schema
+                )
+            except ContextFullError:
+                if may_halve:
+                    return False
+                raise
+            if reply.cut_off and may_halve:
+                return False
+            if not reply.cut_off and (answer := model_reply.parse(reply.text)) is not None:
+                reader = ReplyReader(self._schema, self._themes, self._judge, batch, request)
+                reader.add_to(extraction, answer)
+                return True
+        # Waiting would not cure it, and would hold up the scope's later jobs.
+        raise ExtractionError(
+            "the model's reply was cut off; see --model-output-tokens"
+            if reply.cut_off
+            else "the model's reply is not the JSON asked for; see --model-response-format",
+            retryable=False,
+        )
 
 
 def _dialogue(turns: Iterable[Turn]) -> Iterator[Turn]:

@@ -16,7 +16,6 @@ from memshard.shard.learn.prompts import Request
 from memshard.shard.learn.proposals import (
     Batch,
     Extraction,
-    ExtractionError,
     ProposedEpisode,
     ProposedFact,
     Retraction,
@@ -91,13 +90,13 @@ def json_schema() -> dict[str, Any]:
     return closed({name: entries(kind) for name, kind in _LISTS.items()})
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse(text: str) -> dict[str, Any] | None:
     """The last JSON object of the right shape, whatever prose or fences stand around it."""
     if text.strip() == "{}":
         return {}
     answers = [found for found in _objects(text) if _LISTS.keys() & found.keys()]
     if not answers or not all(isinstance(answers[-1].get(name) or [], list) for name in _LISTS):
-        raise ExtractionError("the model's reply is not the JSON asked for", retryable=True)
+        return None
     return answers[-1]
 
 

@@ -40,7 +40,7 @@ class LearnSettings:
         None, "A text file that replaces the default instructions on what is worth learning."
     )
 
-    profile_by_model: bool = setting(True, "With --model-url, the model writes profile narratives.")
+    profile_by_model: bool = setting(False, "The model, not a template, writes profile narratives.")
     profile_prompt_file: Path | None = setting(
         None, "A text file that replaces the model's default prompt for a narrative."
     )
@@ -66,6 +66,14 @@ class LearnSettings:
         _require(
             bool(self.model_url) == bool(self.model_name),
             "--model-url and --model-name must be given together",
+        )
+        _require(
+            bool(self.model_url) or not self.profile_by_model,
+            "--profile-by-model needs --model-url",
+        )
+        _require(
+            self.profile_by_model or not self.profile_prompt_file,
+            "--profile-prompt-file needs --profile-by-model",
         )
         _require(
             not self.model_url or _is_http_url(self.model_url),

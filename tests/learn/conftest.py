@@ -21,7 +21,7 @@ def model(running_model):
 @pytest.fixture(scope="session")
 def model_client(running_model):
     """Of a server whose facts come from the scripted model, and whose narratives do not."""
-    flags = [*running_model.flags, "--no-profile-by-model", "--model-concurrency", "32"]
+    flags = [*running_model.flags, "--model-concurrency", "32"]
     with Server(flags=flags) as server, server.client(timeout=60, recall_timeout=60) as client:
         yield client
 

@@ -54,14 +54,14 @@ async def test_the_fact_is_found_however_it_is_wrapped_and_never_the_decoy(model
         '{"delete": ["f1"]}',
         '{"facts":' * 5000,
         says(None),
-        Response(b"<html>Welcome</html>"),
-        Response({"choices": []}),
     ],
-    ids=range(10),
+    ids=range(8),
 )
-async def test_an_unreadable_reply_is_an_error_and_never_zero_facts(model, step):
-    model.script(step)
-    assert (await failure(model)).retryable
+async def test_an_unreadable_reply_is_asked_for_again_and_never_counts_as_zero_facts(model, step):
+    model.script(step, step, PORTO)
+    assert len((await extract(model, SAID)).facts) == 1
+    model.otherwise = step
+    assert not (await failure(model)).retryable
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,8 @@ async def test_an_unreadable_reply_is_an_error_and_never_zero_facts(model, step)
         (fails(400, "unknown response_format"), False, "--model-response-format"),
         (fails(429, SAID), True, "429"),
         (fails(503, SAID), True, "503"),
+        (Response(b"<html>Welcome</html>"), True, "not a chat completion"),
+        (Response({"choices": []}), True, "not a chat completion"),
         (says(None, refusal=SAID), False, "refused"),
         (says("", "content_filter"), False, "refused"),
     ],
@@ -229,7 +231,7 @@ async def test_what_does_not_fit_is_halved_and_nothing_of_a_cut_reply_is_kept(mo
 async def test_a_reply_that_is_always_cut_off_fails_after_few_calls(model):
     model.otherwise = says('{"facts": [', "length")
     assert "--model-output-tokens" in str(await failure(model, *[SAID] * 64))
-    assert len(model.requests) == 7
+    assert len(model.requests) == 9
 
 
 async def test_a_very_long_turn_is_read_to_its_end_in_bounded_requests(model):

@@ -1,9 +1,14 @@
 """The scripted model is often wrong here on purpose: code has the last word."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from memshard.shard.learn.proposals import Triple
-from support.model_extraction import extract, turn
+from memshard.shard.learn.model_evidence import Judge
+from memshard.shard.learn.model_reply import ReplyReader
+from memshard.shard.learn.prompts import Request
+from memshard.shard.learn.proposals import Batch, Extraction, Triple
+from support.model_extraction import defaults, extract, turn
 from support.scripted_model import answer, episode, fact, retraction
 
 JOB = Triple("ana", "works_at", "Harbor Labs")
@@ -44,6 +49,9 @@ async def test_i_is_the_speaker_of_the_quoted_turn(model):
         ("So do I like jazz?", fact("likes", "jazz", "I like jazz"), False),
         ("I don't like that Windows thing", fact("likes", "Windows", "like that Windows"), False),
         ("My neighbour Otto hates celery.", fact("dislikes", "celery", "hates celery"), False),
+        ("Is Lima in Peru?", fact("lives_in", "Peru", "Lima in Peru"), False),
+        ("札幌は寒いですか？", fact("lives_in", "札幌", "札幌は寒い"), False),
+        ("What suits my sister Mia?", fact("has_sister", "Mia", "my sister Mia"), True),
         ("I had a nice day.", fact("lives_in", "Rome", "I had a nice day"), False),
         ("My neighbour Otto hates it.", fact("has_neighbor", "Otto", "My neighbour Otto"), True),
         ("Otto hates celery.", fact("dislikes", "celery", "hates celery", subject="Otto"), True),
@@ -152,3 +160,44 @@ async def test_an_episode_gets_known_themes_and_its_date(model):
 async def test_a_stored_credential_is_not_offered_to_the_model(model):
     await extract(model, "Hi.", known=[Triple("ana", "wifi_password", "lemontree"), JOB])
     assert list(model.requests[0].data["known"].values()) == ["ana | works_at | Harbor Labs"]
+
+
+PIECES = [
+    "I ",
+    "left ",
+    "not ",
+    "and ",
+    "Acme",
+    "a ",
+    "İ",
+    "ß",
+    "é",
+    "札幌",
+    "\0",
+    ". ",
+    "?",
+    "(",
+    "9999",
+]
+WORDS = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+VALUES = WORDS | st.sampled_from([None, True, -1, 1.5, [], [7], {}, "\ud800", "f1"])
+FIELDS = st.sampled_from(["turn", "subject", "object", "when", "past", "themes", "confidence"])
+
+
+@pytest.fixture(scope="module")
+def judge():
+    return Judge(defaults()[0])
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(WORDS, WORDS, WORDS, st.dictionaries(FIELDS, VALUES, max_size=2))
+def test_any_proposal_is_kept_with_a_true_quote_or_counted(judge, before, quote, thing, odd):
+    known = Triple("ana", "works_at", thing)
+    batch = Batch([turn(before + quote)], known=[known])
+    entry = fact("works_at", thing, quote.upper(), fact="f1", summary=thing) | odd
+    found = Extraction()
+    reader = ReplyReader(*defaults(), judge, batch, Request({}, batch.turns, {"f1": known}))
+    reader.add_to(found, {name: [dict(entry)] for name in ("facts", "retractions", "episodes")})
+    kept = [*found.facts, *found.retractions, *found.episodes]
+    assert len(kept) + found.rejected == 3
+    assert all(proposal.quote in before + quote for proposal in kept)

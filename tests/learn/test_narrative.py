@@ -38,7 +38,7 @@ def by_template(profile, facts):
 
 
 async def narrate(model, profile, facts, **settings):
-    learners = learners_for(model, **settings)
+    learners = learners_for(model, profile_by_model=bool(model), **settings)
     try:
         return await learners.narrate(profile, "ana", facts)
     finally:

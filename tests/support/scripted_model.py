@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -66,15 +65,6 @@ def episode(summary, quote, **more):
 
 def answer(*facts, retractions=(), episodes=()):
     return json.dumps({"facts": facts, "retractions": retractions, "episodes": episodes})
-
-
-def eventually(check, seconds=30):
-    """The first true result of `check`."""
-    give_up = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < give_up, "it did not happen in time"
-        time.sleep(0.02)
-    return result
 
 
 class ScriptedModel:
