@@ -75,8 +75,7 @@ class _Request:
 class Signals:
     """Before any weight is applied. Each array has a column for every position."""
 
-    keywords: Floats
-    matches: Floats  # the message's own match, then MATCHES
+    matches: dict[str, Floats]
     factors: dict[str, Mask]
 
 
@@ -151,10 +150,10 @@ class MessageIndex:
         signals = self.signals(query, now=now)
         explanations = []
         for position in positions:
-            own, *context = (signals.matches[:, position] * _MIX[0]).tolist()
-            keywords = float(signals.keywords[position])
-            parts = {"keywords": keywords, "meaning": own - keywords}
-            parts |= {name: part for name, part in zip(MATCHES, context, strict=True) if part}
+            parts = {
+                name: match.item(position) * CONTEXT.get(name, 1)
+                for name, match in signals.matches.items()
+            }
             for name, applies in signals.factors.items():
                 if applies[position]:
                     parts[name] = sum(parts.values()) * (FACTORS[name] - 1)
@@ -174,7 +173,9 @@ class MessageIndex:
             factors[name] = np.isin(table[dialogue.SPEAKER], speakers)
         if request.period:
             factors["date"] = _near(table[dialogue.DAY], request.period)
-        return Signals(*self._matches(request, table, None), factors)
+        keywords, (own, *context) = self._matches(request, table, None)
+        matches = {"keywords": keywords, "meaning": own - keywords}
+        return Signals(matches | dict(zip(MATCHES, context, strict=True)), factors)
 
     def pack(self) -> bytes:
         return encode(self._lexicon, _Packed(self._corpus.pack(), self._dialogue.pack(len(self))))

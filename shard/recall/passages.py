@@ -6,7 +6,6 @@ from collections import Counter
 from memshard.shard.recall.folding import fold
 from memshard.shard.recall.lexicon import Lexicon, Query, Word
 
-_ELLIPSIS = "…"
 _CHARS_PER_TOKEN = 3.6
 _HITS_PER_WORD = 32
 _SOUGHT_WORDS = 32
@@ -15,7 +14,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
 def best_passage(lexicon: Lexicon, text: str, query: Query, max_tokens: int) -> str:
-    """The whole text if it fits. Otherwise an ellipsis marks each end that was cut."""
+    """Always a substring of `text`, and all of it if that fits."""
     if len(text) <= 4 * max_tokens and lexicon.count_tokens(text) <= max_tokens:
         return text
     hits = _hits(text, query.sought[:_SOUGHT_WORDS])
@@ -48,7 +47,7 @@ def _hits(text: str, words: list[Word]) -> list[tuple[int, int, int, float]]:
 
 
 def _word_starts(folded: str, needle: str) -> list[int]:
-    starts = []
+    starts: list[int] = []
     at = -1
     for _ in range(8 * _HITS_PER_WORD):
         at = folded.find(needle, at + 1)
@@ -90,4 +89,4 @@ def _cut(text: str, first: int, last: int, width: int) -> str:
     end = start + width
     if end < len(text) and (space := text.rfind(" ", max(last, end - 40, start + 1), end)) > 0:
         end = space
-    return _ELLIPSIS * (start > 0) + text[start:end].strip() + _ELLIPSIS * (end < len(text))
+    return text[start:end].strip()
