@@ -164,8 +164,8 @@ def _write_field(field: Any) -> Convert | None:
     if empty_json(field) is not None:
         return msgspec.Raw
     if is_map(field):
-        convert = _write_one(field.message_type.fields_by_name["value"])
-        return (lambda pairs: {key: convert(pairs[key]) for key in pairs}) if convert else dict
+        value = _write_one(field.message_type.fields_by_name["value"]) or (lambda same: same)
+        return lambda pairs: {key: value(pairs[key]) for key in pairs}
     if is_repeated(field):
         convert = _write_one(field)
         return _each(convert) if convert else list

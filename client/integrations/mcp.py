@@ -1,16 +1,16 @@
 """One user's memory as MCP tools. No tool takes a user, so a model cannot reach anyone else's."""
 
-import functools
-import inspect
 import json
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from importlib import metadata
 from typing import Annotated, Any
 
-from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
-from pydantic import Field
+import anyio
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from pydantic import Field, TypeAdapter, ValidationError
 
 from memshard.client.clients import AsyncMemory
 from memshard.client.results import Recall
@@ -77,43 +77,66 @@ class Tools:
         return found.text or "No profile yet. Use recall to search what the user has said."
 
 
-def build_server(
-    memory: Callable[[], Awaitable[AsyncMemory]], *, read_only: bool = False
-) -> MCPServer[Any]:
-    """`memory` is asked before each call, so it can reconnect."""
-    server: MCPServer[Any] = MCPServer(
-        "memshard",
-        instructions=_INSTRUCTIONS,
-        version=metadata.version("memshard"),
-        # Below this level the SDK logs errors' messages, which can quote the user.
-        log_level="WARNING",
-    )
+async def serve_stdio(memory: Callable[[], Awaitable[AsyncMemory]], *, read_only: bool) -> None:
+    """Until the client leaves. `memory` is asked before each call, so it can reconnect."""
     tools = Tools(memory)
-    reading = [tools.recall, tools.profile]
-    for tool in reading if read_only else [tools.remember, tools.forget, *reading]:
-        hints = ToolAnnotations(
-            read_only_hint=tool in reading,
-            destructive_hint=tool == tools.forget,
-            open_world_hint=False,
+    reading: list[Any] = [tools.recall, tools.profile]
+    offered: list[Any] = reading if read_only else [tools.remember, tools.forget, *reading]
+    # An adapter of a function checks the arguments, and then calls it.
+    adapters: dict[str, TypeAdapter[Any]] = {tool.__name__: TypeAdapter(tool) for tool in offered}
+    listed = [
+        types.Tool(
+            name=tool.__name__,
+            description=" ".join(tool.__doc__.split()),
+            input_schema=adapters[tool.__name__].json_schema(),
+            annotations=types.ToolAnnotations(
+                read_only_hint=tool in reading,
+                destructive_hint=tool == tools.forget,
+                open_world_hint=False,
+            ),
         )
-        description = " ".join((inspect.getdoc(tool) or "").split())
-        server.add_tool(
-            _reporting(tool), description=description, annotations=hints, structured_output=False
-        )
-    return server
+        for tool in offered
+    ]
 
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=listed)
 
-def _reporting(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
-    """The SDK shows the model a ToolError's message, and no other."""
-
-    @functools.wraps(tool)
-    async def reported(**arguments: Any) -> str:
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in adapters:
+            raise MCPError(types.INVALID_PARAMS, f"the tools are {', '.join(adapters)}")
         try:
-            return await tool(**arguments)
+            return _result(await adapters[call.name].validate_python(call.arguments or {}))
+        except ValidationError as error:
+            causes = (f"{cause['loc'][0]}: {cause['msg']}" for cause in error.errors())
+            return _result(f"{InvalidArgumentError.reason}: {'; '.join(causes)}", failed=True)
         except MemshardError as error:
-            raise ToolError(f"{error.reason}: {error}") from None
+            return _result(f"{error.reason}: {error}", failed=True)
 
-    return reported
+    server: Server[Any] = Server(
+        "memshard",
+        version=metadata.version("memshard"),
+        instructions=_INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    async with stdio_server(stdout=_DirectOutput(sys.stdout)) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+class _DirectOutput(anyio.AsyncFile[str]):
+    """The SDK's default goes to a thread and back twice a reply to write one line."""
+
+    async def write(self, text: Any) -> int:
+        return sys.stdout.buffer.write(text.encode())
+
+    async def flush(self) -> None:
+        sys.stdout.buffer.flush()
+
+
+def _result(text: str, *, failed: bool = False) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(type="text", text=text)], is_error=failed
+    )
 
 
 def _ids(found: Recall) -> Iterator[str]:

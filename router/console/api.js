@@ -24,10 +24,17 @@ const keepDigits = (isKept) => (_key, value, context) =>
 
 // An integer too large for a Number stays as its text, which JSON.stringify writes back.
 export const parse = (text) =>
-  JSON.parse(text, keepDigits((number) => Math.abs(number) > Number.MAX_SAFE_INTEGER));
+  JSON.parse(
+    text,
+    keepDigits((number) => Math.abs(number) > Number.MAX_SAFE_INTEGER),
+  );
 
 // The same for every number, so that 1.0 does not become 1.
-export const parseVerbatim = (text) => JSON.parse(text, keepDigits(() => true));
+export const parseVerbatim = (text) =>
+  JSON.parse(
+    text,
+    keepDigits(() => true),
+  );
 
 export async function call(operation, request = {}, read = parse) {
   const headers = { "Content-Type": "application/json" };

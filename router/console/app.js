@@ -28,9 +28,10 @@ async function page(signal) {
 }
 
 function welcome() {
+  const keyed = apiKey.get() && ' \\\n  -H "Authorization: Bearer $MEMSHARD_API_KEY"';
   const example = `curl ${new URL("v1/remember", location.href)} -H 'Content-Type: application/json' \\
   -d '{"scope": {"kind": "user", "id": "ana"},
-       "messages": [{"content": "I moved to Porto."}]}'`;
+       "messages": [{"content": "I moved to Porto."}]}'${keyed}`;
   return el(
     "div.welcome",
     el("img", { src: "console/logo.svg", alt: "" }),

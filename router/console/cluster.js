@@ -11,11 +11,11 @@ const colour = (index) => `hsl(${(243 + index * 137.5) % 360} 62% 60%)`;
 const number = (value = 0) => value.toLocaleString("en", { maximumFractionDigits: 1 });
 
 export async function clusterPage(signal) {
-  const [problem, body] = [el("p.banner"), el("div", describe(await call("get_cluster")))];
+  const [problem, body] = [el("p.banner"), el("div", await current())];
   async function update() {
     if (signal.aborted) return;
     try {
-      if (!document.hidden && !document.querySelector("dialog")) fill(body, describe(await call("get_cluster")));
+      if (!document.hidden && !document.querySelector("dialog")) fill(body, await current());
       fill(problem);
     } catch (error) {
       fill(problem, `These figures are out of date. ${error.message}`);
@@ -26,14 +26,17 @@ export async function clusterPage(signal) {
   return [pageHeading("Cluster", "Shards, ring balance and background jobs."), problem, body];
 }
 
-function describe(cluster) {
+async function current() {
+  // These figures are only shown, so rounding does no harm.
+  const cluster = await call("get_cluster", {}, JSON.parse);
   const { shards } = cluster;
   const total = (read) => shards.reduce((sum, shard) => sum + (read(shard) ?? 0), 0);
   const tile = (label, value) => el("div.tile", el("small", label), el("strong", value));
   const moving = `Resizing from ${cluster.previous_size} to ${cluster.size} shards.`;
   const headings = ["Shard", "State", "Ring", "Cached", "Jobs", "Backup lag", "Disk free"];
   return [
-    cluster.previous_size > 0 && el("p.banner", `${moving} Scopes left to move: ${total((it) => it.scopes_to_move)}.`),
+    cluster.previous_size > 0 &&
+      el("p.banner", `${moving} Scopes left to move: ${total((it) => it.scopes_to_move)}.`),
     el(
       "div.tiles",
       tile("Shards answering", `${total((it) => (it.error ? 0 : 1))} of ${shards.length}`),
@@ -41,7 +44,11 @@ function describe(cluster) {
       tile("Jobs running", number(total((it) => it.stats.jobs_running))),
       tile("Jobs queued", number(total((it) => it.stats.jobs_queued))),
     ),
-    el("div.split.narrow-first", card("Ring balance", null, ring(cluster)), card("Shards", null, table(headings, shards.map(shardRow)))),
+    el(
+      "div.split.narrow-first",
+      card("Ring balance", null, ring(cluster)),
+      card("Shards", null, table(headings, shards.map(shardRow))),
+    ),
   ];
 }
 
@@ -78,12 +85,14 @@ function shardRow(shard, index) {
     `${number(stats.shipping_lag_s)} s`,
     bytes(stats.disk_free_bytes ?? 0),
   ];
-  const all = Object.keys(stats).sort().map((stat) => [words(stat), number(stats[stat])]);
+  const all = Object.keys(stats)
+    .sort()
+    .map((stat) => [words(stat), number(stats[stat])]);
   return row(
     [
       el("span.line", el("span.dot", { style: { background: colour(index) } }), el("strong", name)),
       health(shard),
-      `${number(shard.share * 100)}%`,
+      `${(shard.share * 100).toFixed(1)}%`,
       ...figures.map((figure) => (error ? "–" : figure)),
     ],
     pressable(() => drawer(name, error && el("p.problem", error), details(all))),

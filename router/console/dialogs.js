@@ -50,12 +50,13 @@ export function ask({ title, text, fields, confirm, danger, action }) {
       el(`button.button.${danger ? "destructive" : "primary"}`, confirm),
     ];
     const body = [el("h2", title), text && el("p.muted.text", text), fields];
+    let outcome = Promise.resolve();
     const submit = async (values) => {
-      const result = await action(values);
+      await (outcome = action(values));
       dialog.close();
-      resolve(result);
     };
     const dialog = modal("dialog.ask", title, form(body, buttons, submit));
-    dialog.addEventListener("close", () => resolve(undefined));
+    // Closing does not call back an action under way, so the page still follows its result.
+    dialog.addEventListener("close", () => resolve(outcome.catch(() => undefined)));
   });
 }

@@ -6,7 +6,8 @@ const ICONS = {
   down: "M17 14V4M17 14l-4 7a2.5 2.5 0 0 1-2.5-3l.8-4H5a2 2 0 0 1-2-2.4l1.4-6A2 2 0 0 1 6.4 4H21v10z",
   download: "M12 4v11m-5-4 5 5 5-5M5 20h14",
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
-  group: "M9 11a3 3 0 1 0 0-6 3 3 0 0 0 0 6M3 19a6 5 0 0 1 12 0M16 5a3 3 0 0 1 0 6M18 14.5a5 5 0 0 1 3 4.5",
+  group:
+    "M9 11a3 3 0 1 0 0-6 3 3 0 0 0 0 6M3 19a6 5 0 0 1 12 0M16 5a3 3 0 0 1 0 6M18 14.5a5 5 0 0 1 3 4.5",
   inbox: "M4 13 6 5h12l2 8v6H4zM4 13h5l1 2h4l1-2h5",
   key: "M8 19a4 4 0 1 0 0-8 4 4 0 0 0 0 8M11 12l8-8M16 7l3 3",
   org: "M6 20V4h12v16M3 20h18M10 8h.01M14 8h.01M10 12h.01M14 12h.01M12 20v-4",
@@ -70,7 +71,11 @@ export const button = (label, onclick, { kind = "", symbol, key } = {}) =>
   );
 
 export const iconButton = (symbol, label, onclick) =>
-  el("button.icon-button", { type: "button", title: label, "aria-label": label, onclick }, icon(symbol));
+  el(
+    "button.icon-button",
+    { type: "button", title: label, "aria-label": label, onclick },
+    icon(symbol),
+  );
 
 export const chip = (text, tone = "") => el(`span.chip.${tone}`, text);
 
@@ -86,16 +91,29 @@ export const pageHeading = (title, subtitle) =>
   el("header.page-heading", el("div", el("h1", title), el("p.muted", subtitle)));
 
 export function table(headings, rows = []) {
-  const head = el("thead", el("tr", headings.map((heading) => el("th", heading))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      headings.map((heading) => el("th", heading)),
+    ),
+  );
   return el("div.scrolls", el("table", head, el("tbody", rows)));
 }
 
 export const row = (cells, attributes = {}) =>
-  el("tr", attributes, cells.map((cell) => el("td", cell)));
+  el(
+    "tr",
+    attributes,
+    cells.map((cell) => el("td", cell)),
+  );
 
 // Terms and their values. A term without a value is left out.
 export const details = (pairs) =>
-  el("dl", pairs.map(([term, value]) => value !== "" && [el("dt", term), el("dd", value)]));
+  el(
+    "dl",
+    pairs.map(([term, value]) => value !== "" && [el("dt", term), el("dd", value)]),
+  );
 
 // The attributes that make any element work like a button.
 export const pressable = (action) => ({

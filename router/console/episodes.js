@@ -6,10 +6,14 @@ import { day, quote, words } from "./format.js";
 import { forget } from "./removal.js";
 
 export async function episodesTab(visit) {
-  const list = await paged(pages("list_episodes", "episodes", { scope: visit.scope }), (it) => item(visit, it), {
-    list: el("ol.timeline.dated"),
-    nothing: empty("No episodes yet", "Life events and ongoing situations appear here."),
-  });
+  const list = await paged(
+    pages("list_episodes", "episodes", { scope: visit.scope }),
+    (it) => item(visit, it),
+    {
+      list: el("ol.timeline.dated"),
+      nothing: empty("No episodes yet", "Life events and ongoing situations appear here."),
+    },
+  );
   return card("Episodes", null, list);
 }
 
@@ -36,6 +40,8 @@ function item(visit, episode) {
       episode.grave && chip("in every recall", "bad"),
       episode.themes.map((theme) => chip(words(theme))),
     ),
-    episode.sources.filter((source) => source.quote && !episode.summary.includes(source.quote)).map(quote),
+    episode.sources
+      .filter((source) => source.quote && !episode.summary.includes(source.quote))
+      .map(quote),
   );
 }

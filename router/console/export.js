@@ -5,7 +5,14 @@ import { el, toast } from "./dom.js";
 import { counted } from "./format.js";
 
 const FORMAT_VERSION = 1;
-const JSON_FIELDS = new Set(["attributes", "extra", "metadata", "parts", "preferences", "properties"]);
+const JSON_FIELDS = new Set([
+  "attributes",
+  "extra",
+  "metadata",
+  "parts",
+  "preferences",
+  "properties",
+]);
 const LINK_LIFETIME_MS = 60_000;
 
 // The file uses protobuf's own JSON mapping, in which these fields are text.

@@ -3,7 +3,16 @@
 import { atMost, call } from "./api.js";
 import { ask, drawer, field } from "./dialogs.js";
 import { button, details, el, pressable, toast } from "./dom.js";
-import { jsonLine, messageText, moment, percent, period, quote, state, statement } from "./format.js";
+import {
+  jsonLine,
+  messageText,
+  moment,
+  percent,
+  period,
+  quote,
+  state,
+  statement,
+} from "./format.js";
 import { forget } from "./removal.js";
 
 const HISTORY_SEARCHED = 1000;
@@ -21,7 +30,8 @@ export async function openFact(visit, id) {
       el("div.line", statement(each), state(each.state)),
       el("small", period(each)),
     );
-  const sources = (title, list) => list.length > 0 && [el("h3", title), list.map((it) => source(scope, it))];
+  const sources = (title, list) =>
+    list.length > 0 && [el("h3", title), list.map((it) => source(scope, it))];
   drawer(
     "Fact",
     el("p.headline", statement(fact)),
@@ -63,11 +73,16 @@ function source(scope, from) {
   async function showMessage({ currentTarget }) {
     const text = messageText(await call("get_message", { scope, id: from.message_id }));
     const start = text.indexOf(from.quote);
-    const marked = [text.slice(0, start), el("mark", from.quote), text.slice(start + from.quote.length)];
+    const marked = [
+      text.slice(0, start),
+      el("mark", from.quote),
+      text.slice(start + from.quote.length),
+    ];
     node.firstChild.replaceWith(el("span.text", start < 0 ? text : marked));
     currentTarget.remove();
   }
-  if (from.message_id && from.quote) node.append(button("Show the message", showMessage, { kind: "link" }));
+  if (from.message_id && from.quote)
+    node.append(button("Show the message", showMessage, { kind: "link" }));
   return node;
 }
 
@@ -76,8 +91,13 @@ export function editFact(fact, question, send) {
   const fields = Object.entries(PARTS).map(([name, label]) =>
     field(label, name, fact[name], { required: true, autofocus: name === "object" }),
   );
-  const changed = (values) => Object.entries(values).filter(([name, value]) => value !== fact[name]);
-  return ask({ ...question, fields, action: (values) => send(Object.fromEntries(changed(values))) });
+  const changed = (values) =>
+    Object.entries(values).filter(([name, value]) => value !== fact[name]);
+  return ask({
+    ...question,
+    fields,
+    action: (values) => send(Object.fromEntries(changed(values))),
+  });
 }
 
 function actions(visit, fact) {
@@ -89,14 +109,21 @@ function actions(visit, fact) {
   async function correct() {
     const text = "For a fact that was never true. The wrong one stays in the history.";
     const send = (changes) => call("correct_fact", { ...target, ...changes });
-    if (await editFact(fact, { title: "Correct this fact", text, confirm: "Correct" }, send)) await done("Corrected.");
+    if (await editFact(fact, { title: "Correct this fact", text, confirm: "Correct" }, send))
+      await done("Corrected.");
   }
   async function end() {
-    const question = { title: "End this fact now?", text: "It stays in the history.", confirm: "End" };
-    if (await ask({ ...question, action: () => call("update_fact", { ...target, until: "" }) })) await done("Ended.");
+    const question = {
+      title: "End this fact now?",
+      text: "It stays in the history.",
+      confirm: "End",
+    };
+    if (await ask({ ...question, action: () => call("update_fact", { ...target, until: "" }) }))
+      await done("Ended.");
   }
   return [
-    ["current", "superseded", "ended"].includes(fact.state) && button("Correct", correct, { symbol: "edit" }),
+    ["current", "superseded", "ended"].includes(fact.state) &&
+      button("Correct", correct, { symbol: "edit" }),
     fact.state === "current" && button("No longer true", end),
     button("Forget", () => forget(visit, "fact", fact.id), { symbol: "trash", kind: "danger" }),
   ];

@@ -24,13 +24,24 @@ export async function factsTab(visit) {
     history.disabled = !!date.value;
     const request = (latest = { scope: visit.scope, newest_first: true, ...view });
     const frame = table(["Fact", "State", "Held", "Confidence"]);
-    const nothing = empty("No facts", "Facts are learned from messages, or stated through the API.");
+    const nothing = empty(
+      "No facts",
+      "Facts are learned from messages, or stated through the API.",
+    );
     const list = frame.querySelector("tbody");
-    const content = await paged(pages("list_facts", "facts", request), render, { list, frame, nothing });
+    const content = await paged(pages("list_facts", "facts", request), render, {
+      list,
+      frame,
+      nothing,
+    });
     if (request === latest) fill(body, content);
   }
   const history = el("input", { type: "checkbox", onchange: load });
   const date = el("input", { type: "date", max: "9999-12-31", onchange: load });
   await load();
-  return card("Facts", [el("label.line", history, "With history"), el("label.line", "As of", date)], body);
+  return card(
+    "Facts",
+    [el("label.line", history, "With history"), el("label.line", "As of", date)],
+    body,
+  );
 }

@@ -4,7 +4,14 @@ import { chip, el } from "./dom.js";
 
 export const KINDS = { user: "User", group: "Group", org: "Organization" };
 
-const TONES = { current: "good", done: "good", pending: "warn", queued: "warn", running: "accent", failed: "bad" };
+const TONES = {
+  current: "good",
+  done: "good",
+  pending: "warn",
+  queued: "warn",
+  running: "accent",
+  failed: "bad",
+};
 const DAY = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeZone: "UTC" });
 
 // The day and hour where it was said, whatever the reader's own zone.
@@ -13,10 +20,12 @@ export const moment = (at) => at && el("time", { title: at }, `${day(at)}, ${at.
 
 export const words = (name) => name.replaceAll("_", " ");
 export const percent = (share) => `${Math.round(share * 100)}%`;
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const state = (name) => chip(name, TONES[name]);
 export const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-export const jsonLine = (object) => (Object.keys(object).length ? el("code", JSON.stringify(object)) : "");
+export const jsonLine = (object) =>
+  Object.keys(object).length ? el("code", JSON.stringify(object)) : "";
 
 export function bytes(count) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(count, 1)) / 10));
@@ -46,7 +55,9 @@ export const quote = (source) =>
 // An image is named, never loaded.
 export const messageText = (message) =>
   message.content ||
-  message.parts.map((part) => (typeof part.text === "string" ? part.text : `[${part.type}]`)).join("\n") ||
+  message.parts
+    .map((part) => (typeof part.text === "string" ? part.text : `[${part.type}]`))
+    .join("\n") ||
   "[no content]";
 
 export const linkTo = (scope, tab = "overview") =>

@@ -8,11 +8,12 @@ import { counted, words } from "./format.js";
 
 const MOST_FACTS = 60;
 const HOPS = 2;
-const ROW = 38;
+const ROW = 42;
 const NODE_HEIGHT = 28;
 const NODE_PADDING = 12;
 const LABEL_WIDTH = 150;
-const BEND = 46;
+const BEND = 60;
+const ZOOM = 1.1;
 const MARGIN = 24;
 
 // As on the server, case, accents, spacing and a leading article do not tell entities apart.
@@ -31,10 +32,15 @@ export async function graphCard(visit) {
   async function centreOn(entity) {
     const { items, more } = await factsAround(scope, entity);
     const back = entity && button("Show all", () => centreOn(""), { kind: "small" });
-    const count = `${counted(items.length, "current fact")}${more ? " of more" : ""}`;
+    const count = more
+      ? `Only the ${items.length} ${entity ? "nearest" : "newest"} facts`
+      : counted(items.length, "current fact");
     fill(aside, el("span.muted", count), back);
     const actions = { centreOn, open: (fact) => openFact(visit, fact.id) };
-    const nothing = empty("No facts yet", "They are learned from messages, or stated through the API.");
+    const nothing = empty(
+      "No facts yet",
+      "They are learned from messages, or stated through the API.",
+    );
     fill(body, items.length ? draw(unfold(entity || scope.id, items), actions) : nothing);
   }
   await centreOn("");
@@ -49,7 +55,9 @@ async function factsAround(scope, entity) {
 
 // A tree in which every fact is one edge. What the centre does not reach hangs on it unlabelled.
 function unfold(centre, facts) {
-  const left = new Set(facts.toSorted((one, other) => one.predicate.localeCompare(other.predicate)));
+  const left = new Set(
+    facts.toSorted((one, other) => one.predicate.localeCompare(other.predicate)),
+  );
   const placed = new Set();
   function node(entity, fact, inward) {
     const repeated = placed.has(keyOf(entity));
@@ -106,7 +114,9 @@ function draw(root, actions) {
     node.children.forEach(measure);
   })(root);
   // Branches with branches of their own go right, which keeps the picture narrow.
-  const branches = root.children.toSorted((a, b) => Math.sign(b.children.length) - Math.sign(a.children.length));
+  const branches = root.children.toSorted(
+    (a, b) => Math.sign(b.children.length) - Math.sign(a.children.length),
+  );
   const half = sum(branches.map(rowsOf)) / 2;
   const right = [];
   while (sum(right.map(rowsOf)) < half) right.push(branches.shift());
@@ -117,7 +127,12 @@ function draw(root, actions) {
   const [width, height] = [east + west + 2 * MARGIN, sum(right.map(rowsOf)) * ROW + 2 * MARGIN];
   return svg(
     "svg",
-    { viewBox: `${-west - MARGIN} ${-height / 2} ${width} ${height}`, width, role: "group", "aria-label": "Fact graph" },
+    {
+      viewBox: `${-west - MARGIN} ${-height / 2} ${width} ${height}`,
+      width: width * ZOOM,
+      role: "group",
+      "aria-label": "Fact graph",
+    },
     right.map((node) => branch(root, node, 1, actions)),
     branches.map((node) => branch(root, node, -1, actions)),
     pill(root, 1, "centre", actions),
@@ -136,12 +151,18 @@ function branch(parent, node, side, actions) {
         "g.edge",
         { role: "button", "aria-label": label, ...pressable(() => actions.open(fact)) },
         svg("path.reach", { d: `M${level} ${node.y - 6}H${to}` }),
-        svg("path", { d: `${d}M${tip - heading * 5} ${node.y - 3.5}l${heading * 5} 3.5l${-heading * 5} 3.5` }),
+        svg("path", {
+          d: `${d}M${tip - heading * 5} ${node.y - 3.5}l${heading * 5} 3.5l${-heading * 5} 3.5`,
+        }),
         svg("text", { x: (level + to) / 2 - side * 3, y: node.y - 10 }, node.edge.label),
       )
     : svg("path.loose", { d });
   const kind = node.repeated ? "repeated" : node.children.length ? "hub" : "";
-  return [edge, node.children.map((child) => branch(node, child, side, actions)), pill(node, side, kind, actions)];
+  return [
+    edge,
+    node.children.map((child) => branch(node, child, side, actions)),
+    pill(node, side, kind, actions),
+  ];
 }
 
 function pill(node, side, kind, actions) {
@@ -149,9 +170,19 @@ function pill(node, side, kind, actions) {
   const x = side * (node.x + width / 2);
   return svg(
     `g.node.${kind}`,
-    { role: "button", "aria-label": `Centre on ${node.entity}`, ...pressable(() => actions.centreOn(node.entity)) },
+    {
+      role: "button",
+      "aria-label": `Centre on ${node.entity}`,
+      ...pressable(() => actions.centreOn(node.entity)),
+    },
     svg("title", node.entity),
-    svg("rect", { x: x - width / 2, y: y - NODE_HEIGHT / 2, width, height: NODE_HEIGHT, rx: NODE_HEIGHT / 2 }),
+    svg("rect", {
+      x: x - width / 2,
+      y: y - NODE_HEIGHT / 2,
+      width,
+      height: NODE_HEIGHT,
+      rx: NODE_HEIGHT / 2,
+    }),
     svg("text", { x, y }, node.label),
   );
 }

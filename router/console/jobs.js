@@ -21,11 +21,24 @@ export async function jobsTab({ scope, refresh }) {
       job.prompt_tokens + job.completion_tokens,
       job.state === "failed" && button("Retry", () => retry(job), { kind: "small" }),
     ]);
-  const frame = table(["Job", "State", "Created", "Messages", "Learned", "Rejected", "Attempts", "Tokens", ""]);
+  const frame = table([
+    "Job",
+    "State",
+    "Created",
+    "Messages",
+    "Learned",
+    "Rejected",
+    "Attempts",
+    "Tokens",
+    "",
+  ]);
   const list = await paged(pages("list_jobs", "jobs", { scope }), render, {
     list: frame.querySelector("tbody"),
     frame,
-    nothing: empty("No recent jobs", "Learning from messages and compiling the profile appear here."),
+    nothing: empty(
+      "No recent jobs",
+      "Learning from messages and compiling the profile appear here.",
+    ),
   });
   return card("Jobs", button("Refresh", refresh, { kind: "small" }), list);
 }

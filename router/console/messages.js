@@ -42,6 +42,10 @@ export function speaker(message) {
 export function preview(message) {
   const text = messageText(message);
   const node = el("p.text", { dir: "auto" }, text.slice(0, PREVIEW_LETTERS));
-  if (text.length > PREVIEW_LETTERS) node.append("… ", button("Show all", () => fill(node, text), { kind: "link" }));
+  if (text.length > PREVIEW_LETTERS)
+    node.append(
+      "… ",
+      button("Show all", () => fill(node, text), { kind: "link" }),
+    );
   return node;
 }

@@ -12,7 +12,10 @@ const isObject = (value) =>
   typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON(value);
 
 const pairs = (profile) =>
-  OBJECTS.flatMap((name) => Object.entries(profile[name])).map(([key, value]) => [key, shown(value)]);
+  OBJECTS.flatMap((name) => Object.entries(profile[name])).map(([key, value]) => [
+    key,
+    shown(value),
+  ]);
 
 export function profileCard(visit, profile) {
   const tags = [["time zone", profile.time_zone], ...pairs(profile)].filter(([, value]) => value);
@@ -20,14 +23,18 @@ export function profileCard(visit, profile) {
   return card(
     "Profile",
     [
-      profile.version > 0 && el("span.muted", `Version ${profile.version} · `, moment(profile.updated_at)),
+      profile.version > 0 &&
+        el("span.muted", `Version ${profile.version} · `, moment(profile.updated_at)),
       button("Edit", () => edit(visit, profile), { symbol: "edit", kind: "small" }),
     ],
     el(
       "div.padded.stack",
       text ? el("p.text", text) : el("p.muted", "No narrative has been compiled yet."),
       tags.length > 0 &&
-        el("div.chips", tags.map(([key, value]) => chip([el("span.muted", key), " ", el("bdi", value)]))),
+        el(
+          "div.chips",
+          tags.map(([key, value]) => chip([el("span.muted", key), " ", el("bdi", value)])),
+        ),
     ),
   );
 }
@@ -37,17 +44,28 @@ export async function profileTab(visit, profile) {
   const version = (each) =>
     el(
       "li",
-      el("div.line", el("strong", `Version ${each.version}`), el("span.muted", moment(each.updated_at))),
-      details([...[...TEXTS, "narrative"].map((name) => [words(name), each[name]]), ...pairs(each)]),
+      el(
+        "div.line",
+        el("strong", `Version ${each.version}`),
+        el("span.muted", moment(each.updated_at)),
+      ),
+      details([
+        ...[...TEXTS, "narrative"].map((name) => [words(name), each[name]]),
+        ...pairs(each),
+      ]),
     );
   const compile = async () => {
     await call("compile_profile", { scope });
     await visit.refresh();
   };
-  const versions = await paged(pages("list_profile_versions", "versions", { scope, page_size: 20 }), version, {
-    list: el("ol.timeline"),
-    nothing: empty("No versions yet", "Each change to the profile makes one."),
-  });
+  const versions = await paged(
+    pages("list_profile_versions", "versions", { scope, page_size: 20 }),
+    version,
+    {
+      list: el("ol.timeline"),
+      nothing: empty("No versions yet", "Each change to the profile makes one."),
+    },
+  );
   return [
     profileCard(visit, profile),
     card("Versions", button("Compile now", compile, { kind: "small" }), versions),
@@ -76,7 +94,8 @@ async function edit(visit, profile) {
     ],
     confirm: "Save",
     action(values) {
-      for (const name of OBJECTS) values[name] = patch(profile[name], parse(values[name].trim() || "{}"));
+      for (const name of OBJECTS)
+        values[name] = patch(profile[name], parse(values[name].trim() || "{}"));
       return call("update_profile", { scope: visit.scope, if_version: profile.version, ...values });
     },
   });

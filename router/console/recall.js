@@ -9,8 +9,15 @@ import { preview, speaker } from "./messages.js";
 const STANDING = { always: "always included", grave: "grave, so always included" };
 
 export function recallTab(visit) {
-  const results = el("div", empty("Ask what an agent would ask", "See what it is told, and why each item ranked."));
-  const input = el("input.grows", { "aria-label": "Query", placeholder: "Where does she live?", "data-focus": true });
+  const results = el(
+    "div",
+    empty("Ask what an agent would ask", "See what it is told, and why each item ranked."),
+  );
+  const input = el("input.grows", {
+    "aria-label": "Query",
+    placeholder: "Where does she live?",
+    "data-focus": true,
+  });
   let latest;
   async function onsubmit(event) {
     event.preventDefault();
@@ -33,10 +40,19 @@ function show(visit, query, found) {
       );
     return items.length > 0 && card(title, null, el("ol.rows", items.map(render)));
   };
-  const fact = (it) => el("p", pressable(() => openFact(visit, it.id)), statement(it), " ", el("small", period(it)));
+  const fact = (it) =>
+    el(
+      "p",
+      pressable(() => openFact(visit, it.id)),
+      statement(it),
+      " ",
+      el("small", period(it)),
+    );
   const layers = [
     layer("Facts", found.facts, fact),
-    layer("Episodes", found.episodes, (it) => el("p.text", it.summary, " ", el("small", day(it.at)))),
+    layer("Episodes", found.episodes, (it) =>
+      el("p.text", it.summary, " ", el("small", day(it.at))),
+    ),
     layer("Messages", found.messages, (it) => [speaker(it), preview(it)]),
   ];
   async function copy() {
@@ -45,10 +61,14 @@ function show(visit, query, found) {
   }
   const copier = navigator.clipboard && button("Copy", copy, { kind: "small" });
   return [
-    found.degraded.length > 0 && el("p.banner", `Incomplete. These failed: ${found.degraded.join(", ")}.`),
+    found.degraded.length > 0 &&
+      el("p.banner", `Incomplete. These failed: ${found.degraded.join(", ")}.`),
     el(
       "div.split",
-      el("div", layers.some(Boolean) ? layers : empty("Nothing related is stored", "Try other words.")),
+      el(
+        "div",
+        layers.some(Boolean) ? layers : empty("Nothing related is stored", "Try other words."),
+      ),
       card("What the agent is told", copier, el("pre", found.text || "Nothing.")),
     ),
   ];
@@ -61,7 +81,10 @@ function why(signals) {
   const signal = ([name, value]) =>
     el(
       `span.signal.${value < 0 ? "against" : ""}`,
-      STANDING[name] ?? [words(name), el("b", `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`)],
+      STANDING[name] ?? [
+        words(name),
+        el("b", `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`),
+      ],
     );
   return el("div.chips", strongest.map(signal));
 }

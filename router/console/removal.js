@@ -17,7 +17,9 @@ async function remove(visit, question) {
   const removal = await ask({ ...question, danger: true });
   if (!removal) return;
   const parts = Object.entries(NOUNS).filter(([name]) => removal[name]);
-  toast(`Removed ${parts.map(([name, noun]) => counted(removal[name], noun)).join(", ") || "nothing"}.`);
+  toast(
+    `Removed ${parts.map(([name, noun]) => counted(removal[name], noun)).join(", ") || "nothing"}.`,
+  );
   await visit.refresh();
 }
 

@@ -14,10 +14,14 @@ async function waiting(only) {
     ? { items: [only], more: false }
     : await atMost(SCOPES_AT_ONCE, "list_scopes", "scopes", { awaiting_review: true });
   const lists = await Promise.all(
-    scopes.items.map((scope) => atMost(FACTS_OF_A_SCOPE, "list_facts", "facts", { scope, state: "pending" })),
+    scopes.items.map((scope) =>
+      atMost(FACTS_OF_A_SCOPE, "list_facts", "facts", { scope, state: "pending" }),
+    ),
   );
   return {
-    items: lists.flatMap((list, index) => list.items.map((fact) => ({ scope: scopes.items[index], fact }))),
+    items: lists.flatMap((list, index) =>
+      list.items.map((fact) => ({ scope: scopes.items[index], fact })),
+    ),
     more: [scopes, ...lists].some((list) => list.more),
   };
 }
@@ -40,21 +44,31 @@ class Queue {
     this.place = Math.max(0, Math.min(this.items.length - 1, this.place + by));
   }
 
-  async decide(decision, edits = {}) {
-    const item = this.items[this.place];
+  #drop(item) {
+    this.items = this.items.filter((each) => each !== item);
+    this.move(0);
+  }
+
+  async decide(decision, item = this.items[this.place], edits = {}) {
     if (!item) return;
-    await call("review_fact", { scope: item.scope, id: item.fact.id, decision, ...edits });
+    try {
+      await call("review_fact", { scope: item.scope, id: item.fact.id, decision, ...edits });
+    } catch (error) {
+      // Someone else has decided on it, or forgotten it.
+      const stale = ["FAILED_PRECONDITION", "NOT_FOUND"].includes(error.reason);
+      if (stale) this.#drop(item);
+      throw error;
+    }
     this.decided.push(item);
-    this.items.splice(this.place, 1);
+    this.#drop(item);
     toast(decision === "approve" ? "Approved." : "Rejected.");
     if (!this.items.length) await this.load();
-    this.move(0);
   }
 
   async edit() {
     const item = this.items[this.place];
     const question = { title: "Edit and approve", confirm: "Approve" };
-    if (item) await editFact(item.fact, question, (edits) => this.decide("approve", edits));
+    if (item) await editFact(item.fact, question, (edits) => this.decide("approve", item, edits));
   }
 
   async undo() {
@@ -89,22 +103,39 @@ export async function reviewQueue({ scope, signal }) {
       el(
         "div.line",
         el("span.grows", statement(item.fact)),
-        !scope && el("a.chip", { href: linkTo(item.scope) }, icon(item.scope.kind), el("bdi", item.scope.id)),
+        !scope &&
+          el(
+            "a.chip",
+            { href: linkTo(item.scope) },
+            icon(item.scope.kind),
+            el("bdi", item.scope.id),
+          ),
         meter(item.fact.confidence, "warn"),
         el("small", `${percent(item.fact.confidence)} sure`),
       ),
       item.fact.sources.slice(0, 3).map(quote),
     );
   function draw() {
-    fill(count, `${queue.items.length}${queue.more ? "+" : ""} waiting · `, el("kbd", "J"), " ", el("kbd", "K"), " to move");
-    const nothing = empty("Nothing waits for review", "Facts that memshard is unsure of appear here.");
+    fill(
+      count,
+      `${queue.items.length}${queue.more ? "+" : ""} waiting · `,
+      el("kbd", "J"),
+      " ",
+      el("kbd", "K"),
+      " to move",
+    );
+    const nothing = empty(
+      "Nothing waits for review",
+      "Facts that memshard is unsure of appear here.",
+    );
     fill(list, queue.items.length ? el("ol.rows", queue.items.map(render)) : nothing);
     list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   }
   function onKey(event) {
     const key = { ArrowDown: "j", ArrowUp: "k" }[event.key] ?? event.key.toLowerCase();
     const elsewhere = event.target.closest("input, textarea, dialog");
-    if (!Object.hasOwn(keys, key) || elsewhere || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!Object.hasOwn(keys, key) || elsewhere || event.ctrlKey || event.metaKey || event.altKey)
+      return;
     event.preventDefault();
     // A key that is held down may move, but not decide.
     if (!event.repeat || "jk".includes(key)) keys[key]();

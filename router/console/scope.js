@@ -41,7 +41,9 @@ export async function scopePage(visit, tab) {
       "a",
       { href: linkTo(scope, name), "aria-current": name === tab && "page" },
       name[0].toUpperCase() + name.slice(1),
-      name === "review" && waiting && chip(`${pending.items.length}${pending.more ? "+" : ""}`, "warn"),
+      name === "review" &&
+        waiting &&
+        chip(`${pending.items.length}${pending.more ? "+" : ""}`, "warn"),
     ),
   );
   const heading = el(
@@ -52,8 +54,11 @@ export async function scopePage(visit, tab) {
       el("h1", el("bdi", profile.name || scope.id)),
       el("p.muted", `${KINDS[scope.kind]} · `, el("bdi", scope.id)),
     ),
-    button("Export", () => download(scope), { symbol: "download" }),
-    button("Erase", () => erase(visit), { symbol: "trash", kind: "danger" }),
+    el(
+      "span.line",
+      button("Export", () => download(scope), { symbol: "download" }),
+      button("Erase", () => erase(visit), { symbol: "trash", kind: "danger" }),
+    ),
   );
   return [heading, el("nav.tabs", { "aria-label": "Tabs" }, tabs), await TABS[tab](visit, profile)];
 }

@@ -42,7 +42,9 @@ export class Sidebar {
   async load() {
     try {
       const { items, more } = await atMost(LISTED, "list_scopes", "scopes", {});
-      this.#scopes = items.sort((one, other) => one.id.localeCompare(other.id, "en", { numeric: true }));
+      this.#scopes = items.sort((one, other) =>
+        one.id.localeCompare(other.id, "en", { numeric: true }),
+      );
       this.#note = more ? `Only ${LISTED} are listed. Type an id to open any other.` : "";
       if (!items.length) this.#note = "Nothing is stored yet.";
     } catch (error) {
@@ -71,7 +73,13 @@ export class Sidebar {
       .filter((kind) => typed && !exact.some((scope) => scope.kind === kind))
       .map((kind) => link(linkTo({ kind, id: typed }), kind, `${kind} ${typed}`));
     const note = this.#note && el("p", this.#note);
-    fill(this.#list, section("Exact match", exact.map(toLink)), others, section("Open", unlisted), note);
+    fill(
+      this.#list,
+      section("Exact match", exact.map(toLink)),
+      others,
+      section("Open", unlisted),
+      note,
+    );
     this.mark();
   }
 }

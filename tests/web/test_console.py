@@ -128,6 +128,19 @@ def test_the_review_queue_is_worked_by_keyboard_however_fast(page, visit, user):
     expect(page.locator(".proposal", has_text=user.id)).to_contain_text("rowing")
 
 
+def test_a_fact_that_someone_else_decided_leaves_the_queue_and_no_other_is_decided(
+    page, visit, user
+):
+    taken = user.add_fact("likes", "tea", confidence=0.4, at="2025-01-01")
+    user.add_fact("likes", "jazz", confidence=0.4, at="2025-01-02")
+    visit(user, "review")
+    user.forget(taken.id)
+    page.keyboard.type("a")
+    expect(page.locator(".proposal .object")).to_have_text(["jazz"])
+    expect(page.locator(".toast.bad")).to_be_visible()
+    assert list(user.facts()) == []
+
+
 def test_a_recall_shows_why_each_item_ranked_and_takes_a_rating(page, visit, user):
     user.remember({"id": "m1", "content": "My boat is called Tern."}, learn="off")
     visit(user, "recall")

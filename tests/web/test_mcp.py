@@ -59,9 +59,12 @@ async def test_the_tools_work_on_the_configured_user_and_no_other(server, client
     async with desktop("--user", user.id, "--address", server.address) as assistant:
         tools = {tool.name: tool for tool in (await assistant.list_tools()).tools}
         assert tools.keys() == {"remember", "recall", "forget", "profile"}
+        assert tools["recall"].input_schema["required"] == ["query"]
         assert [name for name, it in tools.items() if it.annotations.destructive_hint] == ["forget"]
-        await use(assistant, "remember", text="My boat is called Tern.", user=other.id)
-        found = await use(assistant, "recall", query="boat", with_ids=True, user=other.id)
+        await use(assistant, "remember", text="My boat is called Tern.")
+        assert "user" in await failure(assistant, "recall", query="boat", user=other.id)
+        assert "max_tokens" in await failure(assistant, "recall", query="boat", max_tokens=1)
+        found = await use(assistant, "recall", query="boat", with_ids=True)
         assert "Tern" in found
         assert "Petrel" not in found
         assert "FAKE-pw-4471" not in found

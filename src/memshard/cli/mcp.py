@@ -20,6 +20,7 @@ from pathlib import Path
 from memshard.cli.connect import add_connection_flags
 from memshard.cli.mcp_server import Access, SharedServer
 from memshard.cli.output import note
+from memshard.cli.servers import run_server
 from memshard.client.clients import AsyncClient, AsyncMemory
 from memshard.protos.errors import (
     FailedPreconditionError,
@@ -66,7 +67,9 @@ def run(args: argparse.Namespace) -> int:
         if server and args.console:
             _show_console(server.join())
         else:
-            asyncio.run(_speak_mcp(args, server))
+            # The SDK's read of standard input cannot be cancelled, and nothing here needs saving.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            run_server(_speak_mcp(args, server))
     finally:
         if server:
             server.leave()
@@ -85,10 +88,10 @@ async def _speak_mcp(args: argparse.Namespace, server: SharedServer | None) -> N
         raise FailedPreconditionError(
             "this needs the MCP SDK: install memshard with its [mcp] extra"
         )
-    from memshard.client.integrations.mcp import build_server
+    from memshard.client.integrations.mcp import serve_stdio
 
     async with _Connection(args, server).opened() as connection:
-        await build_server(connection.memory, read_only=args.read_only).run_stdio_async()
+        await serve_stdio(connection.memory, read_only=args.read_only)
 
 
 class _Connection:
