@@ -119,14 +119,19 @@ def show_profile(scope: Scope, present_s: float) -> ShownProfile:
     if shown and shown.revisions == revisions and present_s < shown.good_until_s:
         return shown
     profile = scope.current_profile()
+    told = profile.narrative.casefold()
     parts = [
-        f"Name: {profile.name}" if profile.name and profile.name not in profile.narrative else "",
+        f"Name: {profile.name}" if profile.name.casefold() not in told else "",
         profile.narrative,
         profile.summary,
         f"Time zone: {profile.time_zone}" if profile.time_zone else "",
-        *(f"Prefers {pair}" for pair in _pairs(profile.preferences_json)),
+        *(f"Prefers {p}" for p in _pairs(profile.preferences_json) if p.casefold() not in told),
         # Onboarding answers age, so they show only through the narrative, where newer facts win.
-        *(pair for pair in _pairs(profile.attributes_json) if not pair.startswith("onboarding: {")),
+        *(
+            pair
+            for pair in _pairs(profile.attributes_json)
+            if pair.casefold() not in told and not pair.startswith("onboarding: {")
+        ),
     ]
     scope.shown_profile = shown = ShownProfile(
         revisions,
