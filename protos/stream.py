@@ -39,6 +39,8 @@ _FRAME_ITEMS = 1024
 _QUEUE_BYTES = 64 * limits.MIB
 _STREAM_CALLS = 16_384
 _SWEEP_GAP_S = 0.01
+# How long one side waits for the other to end an idle stream.
+_PARTING_S = 1.0
 _RETRY_AFTER_MS = 50
 _LONGEST_TIMEOUT_MS = 2**32 - 1
 
@@ -113,6 +115,11 @@ class StreamClient:
     async def close(self) -> None:
         self._closed = True
         tasks = [*self._readers, *filter(None, [self._writer])]
+        if self._readers and not self._waiting:
+            # Ended and not cancelled, or gRPC would report to an event loop that may be gone.
+            self._writer = None
+            self._queued.set()
+            await asyncio.wait(self._readers, timeout=_PARTING_S)
         for task in tasks:
             task.cancel()
         if self._sweeper:
@@ -281,22 +288,27 @@ class _ServedStream:
         self._unanswered = 0
         self._replies: deque[tuple[int, Outcome]] = deque()
         self._reply_bytes = 0
-        self._must_announce = False
+        self._must_announce = self._may_end = False
         self._changed = asyncio.Event()
         self._has_room = asyncio.Event()
 
     def announce_closing(self) -> None:
         self._must_announce = True
         self._changed.set()
+        asyncio.get_running_loop().call_later(_PARTING_S, self._end_when_idle)
+
+    def _end_when_idle(self, _reader: object = None) -> None:
+        self._may_end = True
+        self._changed.set()
 
     async def run(self, handler: Handler) -> None:
         await self._context.send_initial_metadata(())
         loop = asyncio.get_running_loop()
         reader = loop.create_task(self._read(handler))
-        reader.add_done_callback(lambda _: self._changed.set())
+        reader.add_done_callback(self._end_when_idle)
         ending = loop.call_later(self.lifetime_s, self.announce_closing)
         try:
-            while not (reader.done() and (reader.exception() or not self._unanswered)):
+            while self._unanswered or not self._may_end:
                 if self._replies or self._must_announce:
                     # A failed write means that the client is gone, and gRPC cancels this task.
                     with contextlib.suppress(grpc.aio.InternalError):
@@ -305,7 +317,8 @@ class _ServedStream:
                 else:
                     self._changed.clear()
                     await self._changed.wait()
-            reader.result()
+            if reader.done():
+                reader.result()
         finally:
             reader.cancel()
             ending.cancel()

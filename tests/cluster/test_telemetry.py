@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from memshard import NotFoundError
 from memshard.common.logs import JsonFormatter
 from memshard.testing import Server
-from support.cluster import free_port, until
+from support.cluster import fetch, free_port, until
 
 ALERTS = Path(__file__).parents[2] / "k8s" / "alerts.yaml"
 
@@ -55,9 +54,7 @@ def watched():
 
 
 def scrape(server):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://127.0.0.1:{server.metrics_port}/metrics") as page:
-        text = page.read().decode()
+    text = fetch(f"http://127.0.0.1:{server.metrics_port}/metrics")
     assert "marigold" not in text and "lantern" not in text
     return [s for family in text_string_to_metric_families(text) for s in family.samples]
 
