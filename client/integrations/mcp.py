@@ -1,10 +1,11 @@
 """One user's memory as MCP tools. No tool takes a user, so a model cannot reach anyone else's."""
 
 import json
+import secrets
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol, TypeVar
 
 import anyio
 from mcp import MCPError, types
@@ -16,6 +17,8 @@ from memshard.client.clients import AsyncMemory
 from memshard.client.results import Recall
 from memshard.protos.errors import InvalidArgumentError, MemshardError
 
+T = TypeVar("T")
+
 _INSTRUCTIONS = (
     "This is your long-term memory of the user, kept across conversations. Call recall before you "
     "answer anything that may depend on who they are or on what they said before. Call remember "
@@ -26,11 +29,17 @@ _PREVIEW_WORDS = 12
 _PREVIEW_LETTERS = 80
 
 
+class Use(Protocol):
+    """Runs an action on the user's memory, and may run it again after reconnecting."""
+
+    def __call__(self, action: Callable[[AsyncMemory], Awaitable[T]]) -> Awaitable[T]: ...
+
+
 class Tools:
     """The docstrings are what the model reads."""
 
-    def __init__(self, memory: Callable[[], Awaitable[AsyncMemory]]) -> None:
-        self._memory = memory
+    def __init__(self, use: Use) -> None:
+        self._use = use
 
     async def remember(
         self,
@@ -41,8 +50,10 @@ class Tools:
         """
         if not text.strip():
             raise InvalidArgumentError("text must not be empty")
-        stored = await (await self._memory()).remember(text)
-        return f"Remembered, with id {stored.message_ids[0]}"
+        # With its id chosen here, running the action again stores nothing twice.
+        message = {"id": f"msg_{secrets.token_hex(10)}", "content": text}
+        await self._use(lambda memory: memory.remember(message))
+        return f"Remembered, with id {message['id']}"
 
     async def recall(
         self,
@@ -54,7 +65,9 @@ class Tools:
         earlier words, with dates.
         """
         # Strict: a model would take an outage for an empty memory, and tell the user so.
-        found = await (await self._memory()).recall(query, max_tokens=max_tokens, strict=True)
+        found = await self._use(
+            lambda memory: memory.recall(query, max_tokens=max_tokens, strict=True)
+        )
         if not found.text:
             return "Nothing is remembered about that."
         return "\n".join([found.text, "Ids:", *_ids(found)]) if with_ids else found.text
@@ -65,7 +78,7 @@ class Tools:
         """Delete one item for good, when the user asks for that. Forgetting a message also
         forgets what was learned from it, but forgetting a fact leaves the message.
         """
-        gone = await (await self._memory()).forget(id)
+        gone = await self._use(lambda memory: memory.forget(id))
         return (
             f"Forgot {gone.messages} message(s), {gone.facts} fact(s), {gone.episodes} episode(s)."
         )
@@ -73,13 +86,13 @@ class Tools:
     async def profile(self) -> str:
         """Who the user is, in short. Useful at the start of a conversation."""
         # A recall of no items is the profile as a prompt needs it: quoted, without credentials.
-        found = await (await self._memory()).recall(limit=0, max_tokens=4000, strict=True)
+        found = await self._use(lambda memory: memory.recall(limit=0, max_tokens=4000, strict=True))
         return found.text or "No profile yet. Use recall to search what the user has said."
 
 
-async def serve_stdio(memory: Callable[[], Awaitable[AsyncMemory]], *, read_only: bool) -> None:
-    """Until the client leaves. `memory` is asked before each call, so it can reconnect."""
-    tools = Tools(memory)
+async def serve_stdio(use: Use, *, read_only: bool) -> None:
+    """Returns when the client leaves."""
+    tools = Tools(use)
     reading: list[Any] = [tools.recall, tools.profile]
     offered: list[Any] = reading if read_only else [tools.remember, tools.forget, *reading]
     # An adapter of a function checks the arguments, and then calls it.

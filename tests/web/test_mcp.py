@@ -112,9 +112,13 @@ async def test_two_clients_share_one_memory_that_outlasts_the_first_and_a_crash(
             await first_client
             await use(assistant, "remember", text="My bicycle is green.")
             assert servers_of(data) == [started]
+            started.suspend()
+            under_way = tasks.create_task(use(assistant, "remember", text="My bicycle is old."))
+            await asyncio.sleep(0.2)
             started.kill()
-            await until_stopped(data)
-            assert "green" in await use(assistant, "recall", query="bicycle")
+            await under_way
+            found = await use(assistant, "recall", query="bicycle")
+            assert found.count('"My bicycle is green."') == found.count('"My bicycle is old."') == 1
     await until_stopped(data)
 
 

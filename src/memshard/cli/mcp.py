@@ -14,8 +14,9 @@ import contextlib
 import importlib.util
 import os
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 from memshard.cli.connect import add_connection_flags
 from memshard.cli.mcp_server import Access, SharedServer
@@ -30,8 +31,11 @@ from memshard.protos.errors import (
 )
 from memshard.protos.scopes import DEFAULT_TENANT, scope_key
 
+T = TypeVar("T")
+
 _DEFAULT_DATA = Path("~/.memshard")
 _DEFAULT_USER = "me"
+_CHECK_EVERY_S = 0.25
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +95,7 @@ async def _speak_mcp(args: argparse.Namespace, server: SharedServer | None) -> N
     from memshard.client.integrations.mcp import serve_stdio
 
     async with _Connection(args, server).opened() as connection:
-        await serve_stdio(connection.memory, read_only=args.read_only)
+        await serve_stdio(connection.use, read_only=args.read_only)
 
 
 class _Connection:
@@ -116,27 +120,47 @@ class _Connection:
             early.cancel()
             await self._client.close()
 
-    async def memory(self) -> AsyncMemory:
-        if self._server is not None:
+    async def use(self, action: Callable[[AsyncMemory], Awaitable[T]]) -> T:
+        if (server := self._server) is not None:
+            access = await self._follow(server)
+            call = asyncio.ensure_future(action(self._client.user(self._args.user)))
             try:
-                async with self._joining:
-                    await self._follow(self._server)
-            except OSError as error:
-                raise UnavailableError(f"the data directory cannot be used: {error}") from None
-        return self._client.user(self._args.user)
+                # The SDK alone would redial a dead server's port until its timeout.
+                while True:
+                    await asyncio.wait([call], timeout=_CHECK_EVERY_S)
+                    if call.done() and call.exception() is None:
+                        return call.result()
+                    if not server.is_current(access):
+                        break
+                    if call.done():
+                        return call.result()
+            finally:
+                call.cancel()
+            await self._follow(server)
+        return await action(self._client.user(self._args.user))
 
-    async def _follow(self, server: SharedServer) -> None:
-        if self._access is not None and server.is_current(self._access):
-            return
-        access, args, old = await asyncio.to_thread(server.join), self._args, self._client
-        self._client = AsyncClient(
-            access.address, api_key=access.key, tls=False, timeout=args.timeout, agent=args.agent
-        )
-        self._access = access
-        await old.close()
+    async def _follow(self, server: SharedServer) -> Access:
+        async with self._joining:
+            if self._access is None or not server.is_current(self._access):
+                try:
+                    access = await asyncio.to_thread(server.join)
+                except OSError as error:
+                    raise UnavailableError(f"the data directory cannot be used: {error}") from None
+                args, old = self._args, self._client
+                self._access = access
+                self._client = AsyncClient(
+                    access.address,
+                    api_key=access.key,
+                    tls=False,
+                    timeout=args.timeout,
+                    agent=args.agent,
+                )
+                await old.close()
+            return self._access
 
     async def _join_early(self) -> None:
         try:
-            await self.memory()
+            if self._server is not None:
+                await self._follow(self._server)
         except MemshardError as error:
             note(f"memshard mcp: {error}")
