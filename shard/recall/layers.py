@@ -1,4 +1,4 @@
-"""Choosing a recall's facts and episodes: by words, by the graph, by themes, and by gravity."""
+"""Choosing a recall's items: by words, by the graph, by themes, and by gravity."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from memshard.shard.memory.episodes import EpisodeEntry
 from memshard.shard.memory.facts import FactEntry, Facts
+from memshard.shard.memory.filters import Filter
 from memshard.shard.memory.items import Items
 from memshard.shard.memory.scope import Scope
 from memshard.shard.recall.lexicon import Query
@@ -82,6 +83,37 @@ def find_episodes(scope: Scope, search: Search) -> list[tuple[EpisodeEntry, floa
         _raise_to(found, scored, _THEME_SCORE * weight, "theme", search)
     grave = [entry for entry in episodes.grave if _allows(allowed, entry)]
     return _best(found, grave, "grave", search)
+
+
+def find_messages(
+    scope: Scope,
+    search: Search,
+    wanted: Filter | None,
+    asked_s: float,
+    facts: list[tuple[FactEntry, float]],
+) -> Iterable[tuple[int, float]]:
+    """Positions and scores. Spare places go to the messages that the matching facts came from."""
+    index, catalog = scope.messages.index, scope.messages.catalog
+    allowed = catalog.passing(wanted) if wanted else None
+    positions, scores = index.search(
+        search.query, search.limit, now=asked_s, allowed=allowed, min_score=search.min_score
+    )
+    if search.signals is not None:
+        explained = index.explain(search.query, positions, now=asked_s)
+        search.signals.update(zip((catalog.ids[p] for p in positions), explained, strict=True))
+    if len(positions) == search.limit or not facts:
+        return zip(positions, scores, strict=True)
+    found = dict(zip(positions, scores, strict=True))
+    for entry, fact_score in facts:
+        score = fact_score * _HOP_DECAY
+        position = catalog.positions.get(entry.message_ids[-1]) if entry.message_ids else None
+        if position is None or position in found or score <= (search.min_score or 0):
+            continue
+        if len(found) < search.limit and (allowed is None or allowed[position]):
+            found[position] = score
+            if search.signals is not None:
+                search.signals[catalog.ids[position]] = {"fact": score}
+    return sorted(found.items(), key=_SCORE, reverse=True)
 
 
 def _by_words(

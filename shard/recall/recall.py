@@ -22,7 +22,7 @@ from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.selection import item_test
 from memshard.shard.recall import context, wording
 from memshard.shard.recall.context import Line, ShownMessage
-from memshard.shard.recall.layers import Search, find_episodes, find_facts
+from memshard.shard.recall.layers import Search, find_episodes, find_facts, find_messages
 
 T = TypeVar("T")
 E = TypeVar("E", FactEntry, EpisodeEntry)
@@ -61,7 +61,7 @@ def recall(scope: Scope, request: pb.RecallRequest, degraded: list[str]) -> byte
     items: list[FactEntry | EpisodeEntry] = [e for e, _ in facts] + [e for e, _ in episodes]
     if items and "archive" not in degraded:
         require_hot(items)
-    messages = layer("messages", _find_messages, wanted, asked_s)
+    messages = layer("messages", _show_messages, wanted, asked_s, facts)
     profile = wording.show_profile(scope, search.present_s)
     sections = (
         (context.PROFILE, profile.lines, _PROFILE_SHARE),
@@ -109,26 +109,20 @@ def _plan(scope: Scope, request: pb.RecallRequest, wanted: Filter | None) -> Sea
     )
 
 
-def _find_messages(
-    scope: Scope, search: Search, wanted: Filter | None, asked_s: float
+def _show_messages(
+    scope: Scope,
+    search: Search,
+    wanted: Filter | None,
+    asked_s: float,
+    facts: list[tuple[FactEntry, float]],
 ) -> list[tuple[ShownMessage, float]]:
-    messages, citing = scope.messages, scope.facts.by_message
-    positions, scores = messages.index.search(
-        search.query,
-        search.limit,
-        now=asked_s,
-        allowed=messages.catalog.passing(wanted) if wanted else None,
-        min_score=search.min_score,
-    )
-    found = []
-    for position, score in zip(positions, scores, strict=True):
+    ranked = find_messages(scope, search, wanted, asked_s, facts)
+    citing, found = scope.facts.by_message, []
+    for position, score in ranked:
         shown = scope.shown.get(position) or wording.show_message(scope, position)
         if shown.id in citing:
             shown = wording.mark_outdated(scope, shown, citing[shown.id], search.present_s)
         found.append((shown, score))
-    if search.signals is not None:
-        explained = messages.index.explain(search.query, positions, now=asked_s)
-        search.signals.update(zip((shown.id for shown, _ in found), explained, strict=True))
     return found
 
 
