@@ -20,6 +20,7 @@ from memshard.common.logs import as_memshard_error
 from memshard.common.peers import Peers, PeerSettings
 from memshard.common.ring import Rings
 from memshard.common.settings import setting
+from memshard.common.spare_copies import SpareCopies
 from memshard.common.telemetry import Stats, Telemetry, TelemetrySettings
 from memshard.protos.cluster_pb2 import Shard
 from memshard.protos.errors import (
@@ -88,13 +89,15 @@ async def serve(
     async with contextlib.AsyncExitStack() as stack:
         # First, so that probes see a live process during a long replay or restore.
         await telemetry.export(stack, name, stats)
-        rings, tasks = Rings(bucket), Tasks()
+        copies = SpareCopies(bucket, settings.data)
+        rings, tasks = Rings(copies), Tasks()
         await rings.load()
         service = await ShardService.open(settings.data, name, bucket, engine)
         stack.push_async_callback(service.close)
         stack.push_async_callback(peers.close)
         moves = Moves(name, service.storage, bucket, rings, peers)
         stack.push_async_callback(moves.close)
+        await copies.keep()
         stack.push_async_callback(tasks.close)
         tasks.start(rings.poller.run())
         shard = _Shard(name, service, moves, rings, telemetry, tasks)

@@ -27,6 +27,7 @@ from memshard.common.disk import Disk
 from memshard.common.peers import PeerSettings
 from memshard.common.ring import Rings, check_size
 from memshard.common.settings import add_flags, as_environment, load, setting
+from memshard.common.spare_copies import SpareCopies
 from memshard.common.telemetry import TelemetrySettings
 from memshard.protos.errors import FailedPreconditionError, MemshardError
 from memshard.router.server import RouterServer
@@ -81,7 +82,7 @@ async def _serve(stack: contextlib.AsyncExitStack, args: argparse.Namespace) -> 
     data = settings.data.absolute()
     if not bucket_settings.bucket:
         bucket_settings = dataclasses.replace(bucket_settings, bucket=str(data / "bucket"))
-    bucket = Bucket.open(bucket_settings)
+    bucket = SpareCopies(Bucket.open(bucket_settings), data)
     environment = _engine_environment(args, data)
     shards_lock = await _lock(stack, data)
     # A private folder outside `data`, whose path may be too long for a socket.
@@ -102,9 +103,14 @@ async def _serve(stack: contextlib.AsyncExitStack, args: argparse.Namespace) -> 
         )
     await supervisor.grow_to(max(len(rings.current.members), settings.shards or 1))
     await rings.start_cluster(settings.shards or 1)
+    await bucket.keep()
     supervisor.follow(rings)
     await server.start(export_shard_stats=True)
-    if settings.shards and not rings.current.previous_size:
+    if (
+        settings.shards
+        and settings.shards != rings.current.size
+        and not rings.current.previous_size
+    ):
         await rings.start_resize(settings.shards)
     announce_router(server)
     if settings.shards:
