@@ -29,7 +29,8 @@ _RIVALS_SHARE = 0.25
 _SHRINKAGE = 0.02
 # Whatever a benchmark rewards, no kind of message may be buried or always win.
 _FACTOR_RANGE = (0.5, 2.0)
-_OFFSET = 0.02
+# Keeps the logarithm of a match finite.
+_OFFSET = 0.05
 _RANKED = 100
 
 

@@ -8,35 +8,55 @@ saves a slice for each. Padding scores as a removed item does, and the last row 
 """
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from memshard.shard.recall.lexicon import DIMENSIONS, Lexicon, Query, Word
+from memshard.shard.recall.english import FRAMING
+from memshard.shard.recall.lexicon import DIMENSIONS, Embedding, Lexicon, Query, Word
 from memshard.shard.recall.postings import POSITION, PackedPostings, Postings
-from memshard.shard.recall.vectors import Floats, Mask, Rows, Vectors, grown, highest
+from memshard.shard.recall.vectors import (
+    BackgroundWork,
+    Floats,
+    Mask,
+    Rows,
+    Vectors,
+    grown,
+    highest,
+    pick,
+)
 
-Ranked = tuple[list[int], list[float]]
-_Packed = TypeVar("_Packed", bound=msgspec.Struct)
-
-# Keeps a live item above zero, which is the score of removed and filtered-out ones.
-BASELINE = 1e-6
 # By default an item needs this much match, by word and meaning together, to be returned.
 FLOOR = 0.2
 # Rarity is judged as if the scope held this many more items, so that it works from the first.
 _UNSEEN_ITEMS = 20
-_KEYWORD_SCALE = 20
-# A speaker's name mostly says whose messages to prefer, but "Bill" may also be a bill.
-_NAME_WEIGHT = 0.1
+# Of a word that frames the question, or whose job another signal does: "Bill" may be a speaker,
+# but may also be a bill.
+_MUTED_WEIGHT = 0.2
+_ABSENT_WEIGHT = 0.7
+# Keyword matches are divided by this power of the whole query's weight. At 1 a match would be
+# the share of the query, and a long query could not be answered by one rare word.
+_QUERY_LENGTH_POWER = 0.35
+_KEYWORD_SCALE = 0.15
+# How the two matches by meaning are mixed, for an item that has an optional model's vector.
+_STATIC_SHARE, _MODEL_SHARE = 0.5, 0.7
+
+# Which of the rarest query words an item holds is one byte, so that a passage's words are an OR.
+_WORD_BITS = 8
+_BITS = 2.0 ** np.arange(_WORD_BITS)
+_HOLDS = [
+    (np.arange(1 << words) >> np.arange(words)[:, None] & 1).astype(np.float32)
+    for words in range(_WORD_BITS + 1)
+]
+_ZERO = np.zeros((), np.float32)
+
 _EMBEDDED_WORDS = 1024
 _LONGEST_PENALIZED = 400
 _OBJECT_BYTES = 1500
-
-_KEYWORD_SEEDS = 128
+_KEYWORD_SEEDS = 256
 _VECTOR_SEEDS = 96
 
 
@@ -44,17 +64,36 @@ class PackedCorpus(msgspec.Struct, array_like=True):
     postings: PackedPostings = msgspec.field(default_factory=PackedPostings)
     codes: bytes = b""
     brevity: bytes = b""
+    model_identity: str = ""
+    model_items: int = 0
+    model_codes: bytes = b""
 
 
 @dataclass(slots=True)
 class Probe:
     """A query, weighted for one index."""
 
-    positions: Rows  # of the items that hold each found word, word after word
-    counts: list[int]  # of positions, for each found word
-    weights: list[float]  # for each found word
-    keywords: NDArray[np.float64]  # for each row, the weights of the words that it holds
+    holders: list[bytes]  # for each word that the index has, the positions that hold it
+    weights: list[float]  # for each of those words
     vector: Floats
+    embedding: Embedding | None
+
+
+@dataclass(slots=True)
+class Keywords:
+    """A probe's words, spread over every row."""
+
+    positions: NDArray[np.int32]  # a row comes once for each word that it holds
+    held: Rows  # for each row, a bit for each of the rarest words
+    worth: Floats  # of each set of bits
+    others: NDArray[np.float64] | None  # for each row, the worth of any further words
+
+
+@dataclass(slots=True)
+class _Model:
+    identity: str
+    vectors: Vectors
+    items: int  # every position before this has had its turn
 
 
 def _capacity(items: int) -> int:
@@ -63,42 +102,48 @@ def _capacity(items: int) -> int:
 
 
 class Corpus:
-    __slots__ = ("_brevity", "_lexicon", "_live", "_postings", "_stale", "items", "live", "vectors")
-
     def __init__(self, lexicon: Lexicon, packed: PackedCorpus) -> None:
         brevity = np.frombuffer(packed.brevity, "<f4")
-        codes = np.frombuffer(packed.codes, np.int8).reshape(-1, DIMENSIONS)
         self.items = len(brevity)
-        self.vectors = Vectors(grown(codes, _capacity(self.items)))
+        capacity = _capacity(self.items)
         self._lexicon = lexicon
         self._postings = Postings(packed.postings)
+        codes = np.frombuffer(packed.codes, np.int8).reshape(-1, DIMENSIONS)
+        self._vectors = Vectors(grown(codes, capacity))
+        self._model = None
+        if packed.model_items:
+            codes = np.frombuffer(packed.model_codes, np.int8).reshape(packed.model_items, -1)
+            self._model = _Model(packed.model_identity, Vectors(grown(codes, capacity)), len(codes))
         # What a shared word is worth in each item: less in a long one, and nothing once removed.
-        self._brevity: Floats = grown(brevity, _capacity(self.items))
-        self.live: Mask = self._brevity > 0
-        self._live = int(np.count_nonzero(self.live))
+        self.brevity: Floats = grown(brevity, capacity)
+        self.live: Mask = self.brevity > 0
+        self._live_items = int(np.count_nonzero(self.live))
         self._stale = False  # whether the postings still name removed items
 
     @property
     def nbytes(self) -> int:
-        arrays = self._brevity.nbytes + self.live.nbytes
-        return _OBJECT_BYTES + arrays + self.vectors.nbytes + self._postings.nbytes
+        vectors = self._vectors.nbytes + (self._model.vectors.nbytes if self._model else 0)
+        arrays = self.brevity.nbytes + self.live.nbytes
+        return _OBJECT_BYTES + arrays + vectors + self._postings.nbytes
+
+    @property
+    def is_large(self) -> bool:
+        """Whether to score chosen candidates instead of every row."""
+        return self._vectors.has_graph
 
     def add(self, words: list[Word]) -> list[Word]:
         """Index the next item. Returns its distinct words that carry meaning, now with vectors."""
         position = self.items
         self.items += 1
         if self.items == len(self.live):
-            capacity = _capacity(self.items)
-            self.vectors.codes = grown(self.vectors.codes, capacity)
-            self._brevity = grown(self._brevity, capacity)
-            self.live = grown(self.live, capacity)
+            self._reserve(_capacity(self.items))
         distinct = {word.key: word for word in words}
         self._postings.add(position, distinct)
         meaningful = [word for word in distinct.values() if not word.is_stop][:_EMBEDDED_WORDS]
-        self.vectors.put(position, np.add.reduce(self._lexicon.vectors(meaningful)))
-        self._brevity[position] = (20 / (min(len(meaningful), _LONGEST_PENALIZED) + 5)) ** 0.2
+        self._vectors.put(position, np.add.reduce(self._lexicon.vectors(meaningful)))
+        self.brevity[position] = (20 / (min(len(meaningful), _LONGEST_PENALIZED) + 5)) ** 0.2
         self.live[position] = True
-        self._live += 1
+        self._live_items += 1
         return meaningful
 
     def remove(self, position: int) -> bool:
@@ -107,110 +152,154 @@ class Corpus:
             raise IndexError(f"position {position} is not in an index of {self.items}")
         if not self.live[position]:
             return False
-        self.live[position] = self._brevity[position] = self.vectors.codes[position] = False
-        self._live -= 1
+        self.live[position] = False
+        self.brevity[position] = self._vectors.codes[position] = 0
+        if self._model:
+            self._model.vectors.codes[position] = 0
+        self._live_items -= 1
         self._stale = True
         return True
 
     def pack(self) -> PackedCorpus:
         postings = self._postings.merge(self.live if self._stale else None)
         self._stale = False
-        codes, brevity = self.vectors.codes[: self.items], self._brevity[: self.items]
-        return PackedCorpus(postings, codes.tobytes(), brevity.tobytes())
+        codes, brevity = self._vectors.codes[: self.items], self.brevity[: self.items]
+        packed = PackedCorpus(postings, codes.tobytes(), brevity.tobytes())
+        if model := self._model:
+            packed.model_identity, packed.model_items = model.identity, model.items
+            packed.model_codes = model.vectors.codes[: model.items].tobytes()
+        return packed
 
-    def probe(self, query: Query, names: Container[str] = ()) -> Probe:
+    def background_work(self) -> BackgroundWork | None:
+        model = self._model
+        work = self._vectors.graph_work(self.items)
+        return work or (model.vectors.graph_work(model.items) if model else None)
+
+    def missing_vectors(self, identity: str, limit: int) -> list[int]:
+        start = self._model.items if self._model and self._model.identity == identity else 0
+        missing: list[int] = (self.live[start:].nonzero()[0][:limit] + start).tolist()
+        return missing
+
+    def set_vectors(self, identity: str, positions: Sequence[int], vectors: Floats) -> None:
+        model = self._model
+        if model is None or model.identity != identity:
+            codes = np.zeros((len(self.live), vectors.shape[1]), np.int8)
+            model = self._model = _Model(identity, Vectors(codes), 0)
+        for position, vector in zip(positions, vectors, strict=True):
+            if self.live[position]:
+                model.vectors.put(position, vector)
+            model.items = max(model.items, position + 1)
+
+    def probe(self, query: Query, muted: Container[str] = ()) -> Probe:
         find = self._find_live if self._stale else self._postings.find
-        total = self._live + _UNSEEN_ITEMS
-        rarities, found, counts, weights = [], [], [], []
+        total = self._live_items + _UNSEEN_ITEMS
+        rarities, holders, weights = [], [], []
+        loud = False
         for word in query.sought:
             positions = find(word.key)
-            count = len(positions) >> 2
-            rarity = math.log(total / (count + 0.5))
-            if word.text in names and len(query.sought) > 1:
-                rarity *= _NAME_WEIGHT
-            rarities.append(rarity)
-            if count:
-                found.append(positions)
-                counts.append(count)
+            rarity = math.log(total / (len(positions) / POSITION.itemsize + 0.5))
+            if word.cues & FRAMING or word.text in muted:
+                rarity *= _MUTED_WEIGHT
+            else:
+                loud = True
+            if positions:
+                holders.append(positions)
                 weights.append(rarity)
-        # Between the share of the query that matched and the bare sum: a long query may still be
-        # answered by one rare word.
-        scale = (_KEYWORD_SCALE * sum(rarities) or 1.0) ** -0.5
-        weights = [weight * scale for weight in weights]
-        rows = np.frombuffer(b"".join(found), POSITION).astype(np.intp)
-        keywords = np.bincount(rows, np.array(weights).repeat(counts), len(self.live))
-        vector = np.array(rarities, np.float32).dot(self._lexicon.vectors(query.sought))
-        return Probe(rows, counts, weights, keywords, vector)  # type: ignore[arg-type]
+            else:
+                rarity *= _ABSENT_WEIGHT
+            rarities.append(rarity)
+        if holders:
+            # Words are muted only in favour of others.
+            gain = 1 if loud else 1 / _MUTED_WEIGHT
+            scale = gain * _KEYWORD_SCALE * (gain * sum(rarities)) ** -_QUERY_LENGTH_POWER
+            weights = [weight * scale for weight in weights]
+        vector = np.array(rarities, np.float32).dot(query.vectors)
+        return Probe(holders, weights, vector, query.embedding)
 
-    def _find_live(self, key: int) -> bytes:
-        positions = np.frombuffer(self._postings.find(key), POSITION)
-        return positions[self.live.take(positions)].tobytes()
+    def spread(self, probe: Probe) -> Keywords:
+        holders, weights, others = probe.holders, probe.weights, None
+        if len(holders) > _WORD_BITS:
+            order = sorted(range(len(weights)), key=weights.__getitem__, reverse=True)
+            holders, weights = [holders[i] for i in order], [weights[i] for i in order]
+        counts = [len(positions) // POSITION.itemsize for positions in holders]
+        positions = rarest = np.frombuffer(b"".join(holders), POSITION)
+        if len(holders) > _WORD_BITS:
+            rarest, rest = np.split(positions, [sum(counts[:_WORD_BITS])])
+            each = np.repeat(weights[_WORD_BITS:], counts[_WORD_BITS:])
+            others = np.bincount(rest, each, len(self.live)).astype(np.float64, copy=False)
+            weights, counts = weights[:_WORD_BITS], counts[:_WORD_BITS]
+        held = np.bincount(rarest, _BITS[: len(counts)].repeat(counts), len(self.live))
+        worth = np.array(weights, np.float32).dot(_HOLDS[len(counts)])
+        return Keywords(positions, held.astype(np.intp), worth, others)
 
-    def match(self, probe: Probe, rows: Rows | None) -> tuple[Floats, Floats]:
-        """The keyword match and the match by meaning, for `rows` or for every row."""
-        keywords, brevity = probe.keywords, self._brevity
-        if rows is not None:
-            keywords, brevity = keywords.take(rows), brevity.take(rows)
-        meaning = self.vectors.cosines(probe.vector, rows)
-        return keywords.astype(np.float32) * brevity, np.maximum(meaning, _ZERO, out=meaning)
+    def by_words(self, keywords: Keywords, rows: Rows | None) -> Floats:
+        """The keyword match of `rows`, or of every row."""
+        match = keywords.worth.take(pick(keywords.held, rows))
+        if keywords.others is not None:
+            match += pick(keywords.others, rows)
+        match *= pick(self.brevity, rows)
+        return match
+
+    def by_meaning(self, probe: Probe, rows: Rows | None) -> Floats:
+        """The match by meaning of `rows`, or of every row."""
+        match = self._vectors.cosines(probe.vector, rows)
+        if probe.embedding and (model := self._model_for(probe.embedding)):
+            mixed = model.vectors.cosines(probe.embedding.vector, rows) * _MODEL_SHARE
+            mixed += match * _STATIC_SHARE
+            has_vector = (np.arange(len(match)) if rows is None else rows) < model.items
+            np.copyto(match, mixed, where=has_vector)
+        np.maximum(match, _ZERO, out=match)
+        return match
 
     def chance_match(self) -> float:
         """The match by meaning that the best of this many unrelated items reaches by chance."""
-        return FLOOR + 0.022 * math.log(self._live or 1)
+        return FLOOR + 0.022 * math.log(self._live_items or 1)
 
     def eligible(self, allowed: Mask | None) -> Mask:
         """Which rows may be returned."""
         if allowed is None:
             return self.live
-        return self.live & grown(allowed[: self.items], len(self.live))
+        eligible: Mask = grown(allowed[: self.items], len(self.live))
+        eligible &= self.live
+        return eligible
 
-    def seeds(self, probe: Probe, limit: int, eligible: Mask, favour: Floats | None = None) -> Rows:
-        """In a large index, the eligible rows that match best by word or by meaning."""
-        holders = probe.positions
-        strength = probe.keywords.take(holders) * self._brevity.take(holders)
-        strength *= eligible.take(holders)
+    def seeds(
+        self,
+        probe: Probe,
+        keywords: Keywords,
+        limit: int,
+        eligible: Mask,
+        favour: Floats | None = None,
+    ) -> Rows:
+        """In a large index, the eligible rows that match best by word or by meaning.
+
+        `favour` has a factor for each of `keywords.positions`.
+        """
+        holders = keywords.positions.astype(np.intp)
+        strengths = self.by_words(keywords, holders) * eligible.take(holders)
         if favour is not None:
-            strength *= favour
-        # A row comes once for each word that it holds.
-        by_word = holders[highest(strength, (_KEYWORD_SEEDS + limit) * 2)]
-        narrowed = None if eligible is self.live and self._live == self.items else eligible
-        by_meaning = self.vectors.nearest(probe.vector, _VECTOR_SEEDS + limit, narrowed, self.items)
-        return np.concatenate([by_word, by_meaning])
+            strengths *= favour
+        count = _VECTOR_SEEDS + limit
+        narrowed = None if eligible is self.live and self._live_items == self.items else eligible
+        seeds = [
+            holders[highest(strengths, _KEYWORD_SEEDS + limit * len(probe.holders))],
+            self._vectors.nearest(probe.vector, count, narrowed, self.items),
+        ]
+        if probe.embedding and (model := self._model_for(probe.embedding)):
+            vector = probe.embedding.vector
+            seeds.append(model.vectors.nearest(vector, count, narrowed, model.items))
+        return np.concatenate(seeds)
 
+    def _model_for(self, embedding: Embedding) -> _Model | None:
+        return self._model if self._model and self._model.identity == embedding.identity else None
 
-_ZERO = np.zeros((), np.float32)
+    def _find_live(self, key: int) -> bytes:
+        positions = np.frombuffer(self._postings.find(key), POSITION)
+        return positions[self.live.take(positions)].tobytes()
 
-
-def to_score(strength: float) -> float:
-    return strength / (strength + 1)
-
-
-def best(strengths: Floats, rows: Rows | None, limit: int, min_score: float | None) -> Ranked:
-    """The `limit` strongest positions above zero with their scores; of equals, the newest first."""
-    if limit <= 0:
-        return [], []
-    chosen = strengths.nonzero()[0]
-    values = strengths.take(chosen)
-    if len(chosen) > limit + 64:
-        contenders = (values >= np.partition(values, -limit)[-limit]).nonzero()[0]
-        chosen, values = chosen.take(contenders), values.take(contenders)
-    order = values.argsort(kind="stable")[: -limit - 1 : -1]
-    chosen = chosen.take(order)
-    positions = (chosen if rows is None else rows.take(chosen)).tolist()
-    scores = [to_score(strength) for strength in values.take(order).tolist()]
-    if min_score:
-        scores = [score for score in scores if score >= min_score]
-        del positions[len(scores) :]
-    return positions, scores
-
-
-def encode(lexicon: Lexicon, packed: msgspec.Struct) -> bytes:
-    return b"%b\n%b" % (lexicon.identity.encode(), msgspec.msgpack.encode(packed))
-
-
-def decode(lexicon: Lexicon, data: bytes, layout: type[_Packed]) -> _Packed | None:
-    """None if `data` was packed with another tokenizer, embedder or layout."""
-    header = b"%b\n" % lexicon.identity.encode()
-    if data[: len(header)] != header:
-        return None
-    return msgspec.msgpack.decode(memoryview(data)[len(header) :], type=layout)
+    def _reserve(self, capacity: int) -> None:
+        self.brevity = grown(self.brevity, capacity)
+        self.live = grown(self.live, capacity)
+        self._vectors.codes = grown(self._vectors.codes, capacity)
+        if self._model:
+            self._model.vectors.codes = grown(self._model.vectors.codes, capacity)

@@ -8,11 +8,11 @@ from memshard.shard.recall import traits
 from memshard.shard.recall.lexicon import Lexicon
 
 # Rows of `Dialogue.table`, which has a column for each message. The first ones hold positions.
-SELF = 0
-HEARD = 1  # the message before, if by someone else
+ASKED = 0  # as HEARD, if it asks something
+SELF = 1
 EARLIER = 2  # the speaker's own message before, if at most one other lies between
 REPLY = 3  # the message after, if by someone else
-ASKED = 4  # as HEARD, if it asks something
+HEARD = 4  # the message before, if by someone else
 CONTEXT_LINKS = 5
 PREVIOUS = 5
 NEXT = 6
@@ -24,7 +24,8 @@ _ROWS = 11
 
 # As an index this is the last column, which is always padding and so matches nothing.
 NONE = -1
-_BLANK = np.array([NONE] * CONVERSATION + [0] * (_ROWS - CONVERSATION), np.intp)
+_NEVER = -(2**31)
+_BLANK = np.array([NONE] * CONVERSATION + [0, 0, 0, _NEVER], np.intp)
 _ENTRY_BYTES = 150
 
 
@@ -103,6 +104,12 @@ class Dialogue:
             self.latest[thread] = previous
         else:
             self._join(following, self.table.item(NEXT, following))
+
+    def links_among(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The context links of `rows`, as indices into `rows`. Links to others become NONE."""
+        renumbered = np.full(self.table.shape[1], NONE, np.int32)
+        renumbered[rows] = np.arange(len(rows))
+        return renumbered.take(self.table[:CONTEXT_LINKS].take(rows, axis=1)).astype(np.intp)
 
     def pack(self, items: int) -> PackedDialogue:
         """Names that only removed messages used are left out."""

@@ -9,8 +9,9 @@ CALENDAR = 16
 WHEN = 32
 WHICH = 64
 PAST = 128
+FRAMING = 256
 # Only of a query: "how many", "how long".
-AMOUNT = 256
+AMOUNT = 512
 
 
 def _words(text: str) -> frozenset[str]:
@@ -57,6 +58,11 @@ CUE_WORDS = {
     CALENDAR: frozenset(MONTHS) | _words("ago yesterday today last past"),
     WHEN: _words("when"),
     WHICH: _words("where which who name"),
+    # These say how a question is put, not what it is about.
+    FRAMING: _words("""
+        according currently describe kind kinds likely mention mentioned recently remember remind
+        said say sort tell told type types
+    """),
 }
 AMOUNT_WORDS = _words("far long many much often old")
 

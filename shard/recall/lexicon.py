@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import Stemmer
@@ -25,7 +25,7 @@ from memshard.shard.recall.folding import split_chunk
 # The table was trained so that its leading columns work alone; 128 rank as well as all 256.
 DIMENSIONS = 128
 # Raise this with any change to folding, the word lists or what an index packs.
-_LAYOUT = 1
+_LAYOUT = 2
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
 _TOKENIZER_FILE = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
 
@@ -51,12 +51,21 @@ class Word:
     specificity: float = 0.0  # the vector's length, which grows with how much the word says
 
 
+class Embedding(NamedTuple):
+    """A vector from an optional model. It is compared only with those of the same identity."""
+
+    identity: str
+    vector: NDArray[np.float32]
+
+
 @dataclass(slots=True)
 class Query:
     words: list[str]  # folded and in order, stop words included
     terms: list[str]  # distinct stems, without stop words
     sought: list[Word]  # what is matched: the terms, or the stop words if there is nothing else
     cues: int
+    vectors: NDArray[np.float32]  # a row for each sought word
+    embedding: Embedding | None = None
 
 
 class _Cache(dict[str, _Value]):
@@ -120,8 +129,8 @@ class Lexicon:
                 terms[word.stem] = word
         if "how" in words[:-1] and words[words.index("how") + 1] in english.AMOUNT_WORDS:
             cues |= english.AMOUNT
-        sought = terms or {word.stem: word for word in analysed}
-        return Query(words, list(terms), list(sought.values()), cues)
+        sought = list((terms or {word.stem: word for word in analysed}).values())
+        return Query(words, list(terms), sought, cues, self.vectors(sought))
 
     def vectors(self, words: list[Word]) -> NDArray[np.float32]:
         """One row a word."""
@@ -160,7 +169,7 @@ class Lexicon:
 
     def _embed(self, word: Word) -> bytes:
         rows = self._table[self._token_ids(word.text[:_LONGEST_CACHED])]
-        vector = rows.sum(axis=0, dtype=np.float32)
+        vector: NDArray[np.float32] = rows.sum(axis=0, dtype=np.float32)
         word.specificity = math.sqrt(vector.dot(vector))
         word.vector = vector.tobytes()
         return word.vector

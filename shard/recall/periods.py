@@ -11,8 +11,15 @@ _UNIT_DAYS = {"day": 1, "week": 7, "weekend": 7, "month": 30, "year": 365}
 _BEFORE_MONTH = frozenset(
     {"in", "of", "during", "since", "last", "this", "early", "mid", "late", "from", "until"}
 )
+_RELATIVE = frozenset({"ago", "last", "past", "yesterday", "today"})
 
 Period = tuple[int, int]
+
+
+def is_date_word(word: str) -> bool:
+    """Whether a word of a query that names a period is likely to be part of that name."""
+    in_lists = word in MONTHS or word in WEEKDAYS or word in COUNTS or word in _RELATIVE
+    return in_lists or bool(_unit_days(word) or _year(word) or _day_of_month(word))
 
 
 def day_number(at: date) -> int:
@@ -34,7 +41,7 @@ def named_period(words: list[str], now: float) -> Period | None:
                 return period
             if padded[at - 1] in _BEFORE_MONTH:
                 vague = _day(year, 1, 1), _day(year, 12, 31)
-        elif word in ("ago", "last", "past", "yesterday", "today"):
+        elif word in _RELATIVE:
             vague = vague or _relative(padded, at, today)
     return vague
 

@@ -1,37 +1,33 @@
 """Ranks short texts that stand alone, such as facts and episodes, by word and by meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
 
-from memshard.shard.recall.corpus import (
-    BASELINE,
-    Corpus,
-    PackedCorpus,
+from memshard.shard.recall.corpus import PackedCorpus, Probe
+from memshard.shard.recall.index import (
+    Index,
     Ranked,
+    as_score_parts,
     best,
+    contenders,
     decode,
     encode,
-    to_score,
 )
 from memshard.shard.recall.lexicon import Lexicon, Query
-from memshard.shard.recall.vectors import BackgroundWork, Mask
+from memshard.shard.recall.vectors import Mask, pick
 
 # Puts a text on a par with a message that matches as well, which its conversation also lifts.
 _GAIN = 2.0
+# Up to these sizes a loop over the matches is quicker than the calls that arrays need.
+_FEW_ITEMS = 256
+_FEW_POSTING_BYTES = 4 * 32
 
 
-class TextIndex:
-    __slots__ = ("_corpus", "_lexicon")
-
+class TextIndex(Index):
     def __init__(self, lexicon: Lexicon, packed: PackedCorpus | None = None) -> None:
-        self._lexicon = lexicon
-        self._corpus = Corpus(lexicon, packed or PackedCorpus())
-
-    def __len__(self) -> int:
-        """Positions ever added, removed ones included."""
-        return self._corpus.items
+        super().__init__(lexicon, packed or PackedCorpus())
 
     @property
     def nbytes(self) -> int:
@@ -54,28 +50,35 @@ class TextIndex:
     ) -> Ranked:
         """Positions and scores, best first. Without `min_score`, unrelated texts are left out."""
         corpus = self._corpus
-        if not corpus.items:
-            return [], []
         probe = corpus.probe(query)
+        is_few = corpus.items <= _FEW_ITEMS and sum(map(len, probe.holders)) <= _FEW_POSTING_BYTES
+        if is_few and min_score is None:
+            return best(self._few_related(probe, allowed), limit, None)
+
+        keywords = corpus.spread(probe)
         eligible = corpus.eligible(allowed)
         rows = None
-        if corpus.vectors.has_graph:
-            rows = np.unique(corpus.seeds(probe, limit, eligible))
-            eligible = eligible.take(rows)
-        keywords, meaning = corpus.match(probe, rows)
+        if corpus.is_large:
+            rows = np.unique(corpus.seeds(probe, keywords, limit, eligible))
+        by_words, strengths = corpus.by_words(keywords, rows), corpus.by_meaning(probe, rows)
+        wanted = pick(eligible, rows)
         if min_score is None:
-            eligible = eligible & np.logical_or(keywords, meaning >= corpus.chance_match())
-        return best(((keywords + meaning) * _GAIN + BASELINE) * eligible, rows, limit, min_score)
+            wanted = wanted & np.logical_or(by_words, strengths >= corpus.chance_match())
+        strengths += by_words
+        strengths *= _GAIN
+        return best(contenders(strengths, wanted, rows, limit), limit, min_score)
 
     def explain(self, query: Query, positions: Sequence[int]) -> list[dict[str, float]]:
         """For each position, the parts that add up to its score."""
-        matches = self._corpus.match(self._corpus.probe(query), np.array(positions, np.intp))
-        explanations = []
-        for keywords, meaning in zip(*(match.tolist() for match in matches), strict=True):
-            strength = (keywords + meaning) * _GAIN + BASELINE
-            share = _GAIN * to_score(strength) / strength
-            explanations.append({"keywords": keywords * share, "meaning": meaning * share})
-        return explanations
+        corpus, rows = self._corpus, np.array(positions, np.intp)
+        probe = corpus.probe(query)
+        by_words = corpus.by_words(corpus.spread(probe), rows).tolist()
+        return [
+            as_score_parts({"keywords": _GAIN * words, "meaning": _GAIN * meaning})
+            for words, meaning in zip(
+                by_words, corpus.by_meaning(probe, rows).tolist(), strict=True
+            )
+        ]
 
     def pack(self) -> bytes:
         return encode(self._lexicon, self._corpus.pack())
@@ -86,5 +89,16 @@ class TextIndex:
         packed = decode(lexicon, data, PackedCorpus)
         return None if packed is None else cls(lexicon, packed)
 
-    def background_work(self) -> BackgroundWork | None:
-        return self._corpus.vectors.graph_work(len(self))
+    def _few_related(self, probe: Probe, allowed: Mask | None) -> Iterable[tuple[float, int]]:
+        corpus = self._corpus
+        meaning = corpus.by_meaning(probe, None)
+        related = (meaning >= corpus.chance_match()).nonzero()[0].tolist()
+        worth = dict.fromkeys(related, 0.0)
+        for holders, weight in zip(probe.holders, probe.weights, strict=True):
+            for position in memoryview(holders).cast("i"):
+                worth[position] = worth.get(position, 0.0) + weight
+        return [
+            (_GAIN * (words * corpus.brevity.item(position) + meaning.item(position)), position)
+            for position, words in worth.items()
+            if allowed is None or (position < len(allowed) and allowed[position])
+        ]

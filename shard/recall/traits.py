@@ -14,19 +14,17 @@ from memshard.shard.recall.lexicon import Word
 from memshard.shard.recall.vectors import Floats
 from memshard.shard.recall.weights import FACTORS
 
-LIVE = 1
-OPENS = 2  # starts its conversation, and someone else replied
-NOT_USER = 4
-ENDS_IN_QUESTION = 8
-ABOUT_LISTENER = 16
-TIME = 32
-NUMBER = 64
-NAME = 128
-PAST = 256
-SPECIFIC = 512
-VERY_SPECIFIC = 1024
-ASKS = 2048
-_COMBINATIONS = 4096
+OPENS = 1  # starts its conversation, and someone else replied
+NOT_USER = 2
+ENDS_IN_QUESTION = 4
+ABOUT_LISTENER = 8
+TIME = 16
+NUMBER = 32
+NAME = 64
+PAST = 128
+SPECIFIC = 256
+ASKS = 512
+_COMBINATIONS = 1024
 
 # Signal: the trait that a message needs, the cue that the query needs, the cue that it must lack.
 SIGNALS = {
@@ -40,13 +38,15 @@ SIGNALS = {
     "answers_which": (NAME, english.WHICH, 0),
     "past_tense": (PAST, 0, 0),
     "specific_words": (SPECIFIC, 0, 0),
-    "very_specific_words": (VERY_SPECIFIC, 0, 0),
 }
 QUERY_CUES = english.SECOND_PERSON | english.WHEN | english.AMOUNT | english.WHICH
 
+_PERSONS = english.FIRST_PERSON | english.SECOND_PERSON
+_LEANING = {0: 0, english.FIRST_PERSON: -1, english.SECOND_PERSON: 1}
 _QUESTION_MARKS = ("?", "？", "؟")
 _CAPITAL_WITHIN_SENTENCE = re.compile(r" [A-Z][a-z](?<=[a-z]...)")
-_SPECIFICITY_STEPS = (8.0, 10.0)
+# About the median in chat, for the mean length of a message's word vectors.
+_USUAL_SPECIFICITY = 6.5
 
 
 def traits_of(text: str, role: str, words: list[Word], meaningful: list[Word]) -> int:
@@ -54,11 +54,10 @@ def traits_of(text: str, role: str, words: list[Word], meaningful: list[Word]) -
     for word in words:
         if word.cues:
             cues |= word.cues
-            about_listener += (word.cues >> 1 & 1) - (word.cues & 1)
+            about_listener += _LEANING[word.cues & _PERSONS]
     specificity = sum([word.specificity for word in meaningful]) / (len(meaningful) + 3)
     return (
-        LIVE
-        | NOT_USER * (role != "user")
+        NOT_USER * (role != "user")
         | ENDS_IN_QUESTION * text.rstrip().endswith(_QUESTION_MARKS)
         | ASKS * any(map(text.__contains__, _QUESTION_MARKS))
         | ABOUT_LISTENER * (about_listener > 0)
@@ -66,8 +65,7 @@ def traits_of(text: str, role: str, words: list[Word], meaningful: list[Word]) -
         | NUMBER * bool(cues & english.NUMBER)
         | PAST * bool(cues & english.PAST)
         | NAME * bool(_CAPITAL_WITHIN_SENTENCE.search(text))
-        | SPECIFIC * (specificity > _SPECIFICITY_STEPS[0])
-        | VERY_SPECIFIC * (specificity > _SPECIFICITY_STEPS[1])
+        | SPECIFIC * (specificity > _USUAL_SPECIFICITY)
     )
 
 
@@ -82,9 +80,9 @@ def signals_for(cues: int) -> dict[str, int]:
 
 @functools.cache
 def factor_table(cues: int) -> Floats:
-    """The product of all factors, for every combination of traits. Zero for a removed message."""
+    """The product of all factors, for every combination of traits."""
     combinations = np.arange(_COMBINATIONS)
-    table = (combinations & LIVE).astype(np.float32)
+    table = np.ones(_COMBINATIONS, np.float32)
     for name, trait in signals_for(cues).items():
         table[combinations & trait > 0] *= FACTORS[name]
     return table

@@ -5,20 +5,19 @@ A graph is never changed once it is in use, because adding beside a search crash
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+_Item = TypeVar("_Item", bound=np.generic)
 Floats = NDArray[np.float32]
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 # Runs in a thread, and returns what the owner of the index then runs to take up the result.
 BackgroundWork = Callable[[], Callable[[], None]]
 
-# Components of a unit vector in this many dimensions all but never pass 0.5.
-_SCALE = 256
 # Converted to floats a block at a time, so that the copy stays in the processor's cache.
 _SCAN_ROWS = 1024
 
@@ -37,6 +36,11 @@ def grown(array: NDArray[Any], capacity: int) -> NDArray[Any]:
     return larger
 
 
+def pick(values: NDArray[_Item], rows: Rows | None) -> NDArray[_Item]:
+    """None stands for every row."""
+    return values if rows is None else values.take(rows)
+
+
 def highest(values: NDArray[Any], count: int) -> Rows:
     """Indices of the `count` highest values, in no order."""
     if len(values) <= count:
@@ -44,36 +48,41 @@ def highest(values: NDArray[Any], count: int) -> Rows:
     return values.argpartition(-count)[-count:]
 
 
-def _to_codes(vector: Floats) -> Floats:
-    scaled = vector * (_SCALE / (math.sqrt(vector.dot(vector)) or 1.0))
-    codes: Floats = np.minimum(np.maximum(np.rint(scaled), -127), 127)
-    return codes
-
-
 class Vectors:
-    __slots__ = ("_graph", "_promised", "codes")
+    __slots__ = ("_graph", "_promised", "_scale", "codes")
 
     def __init__(self, codes: NDArray[np.int8]) -> None:
         self.codes = codes
+        # In many dimensions, no component of a unit vector comes near 1.
+        self._scale = 256 if codes.shape[1] >= 128 else 127
         self._graph: Any = None
         self._promised = GRAPH_ITEMS - _GRAPH_STEP
 
     @property
     def nbytes(self) -> int:
-        in_graph = self._graph.ntotal if self.has_graph else 0
-        return self.codes.nbytes + in_graph * (self.codes.shape[1] + _GRAPH_LINK_BYTES)
+        row_bytes: int = self.codes.shape[1] + _GRAPH_LINK_BYTES
+        return self.codes.nbytes + self._in_graph * row_bytes
 
     @property
     def has_graph(self) -> bool:
         return self._graph is not None
 
+    @property
+    def _in_graph(self) -> int:
+        return self._graph.ntotal if self.has_graph else 0
+
+    def _to_codes(self, vector: Floats) -> Floats:
+        scaled = vector * (self._scale / (math.sqrt(vector.dot(vector)) or 1.0))
+        codes: Floats = np.minimum(np.maximum(np.rint(scaled), -127), 127)
+        return codes
+
     def put(self, position: int, vector: Floats) -> None:
-        self.codes[position] = _to_codes(vector)
+        self.codes[position] = self._to_codes(vector)
 
     def cosines(self, query: Floats, rows: Rows | None = None) -> Floats:
         """The cosine of `query`, of any length, with each of `rows` or with every row."""
         codes = self.codes if rows is None else self.codes.take(rows, axis=0)
-        query = query * (1 / (_SCALE * math.sqrt(query.dot(query)) or 1.0))
+        query = query * (1 / (self._scale * math.sqrt(query.dot(query)) or 1.0))
         if len(codes) <= _SCAN_ROWS:
             return _scan(codes, query)
         starts = range(0, len(codes), _SCAN_ROWS)
@@ -81,14 +90,14 @@ class Vectors:
 
     def nearest(self, query: Floats, count: int, eligible: Mask | None, items: int) -> Rows:
         """About `count` eligible rows near `query`, from the graph and the rows added since."""
-        if eligible is not None and np.count_nonzero(eligible) * 4 < items:
-            # HNSW loses its way when most of the graph is filtered out.
-            found, unseen = np.empty(0, np.intp), eligible.nonzero()[0]
+        # HNSW loses its way when most of the graph is filtered out.
+        if self.has_graph and (eligible is None or np.count_nonzero(eligible) * 4 >= items):
+            found, start = self._search_graph(query, count, eligible), self._in_graph
         else:
-            found = self._search_graph(query, count, eligible)
-            unseen = np.arange(self._graph.ntotal, items)
-            if eligible is not None:
-                unseen = unseen[eligible[unseen]]
+            found, start = np.empty(0, np.intp), 0
+        unseen = np.arange(start, items)
+        if eligible is not None:
+            unseen = eligible[start:items].nonzero()[0] + start
         if not len(unseen):
             return found
         return np.concatenate([found, unseen[highest(self.cosines(query, unseen), count)]])
@@ -101,7 +110,8 @@ class Vectors:
             bitmap = np.packbits(eligible, bitorder="little")
             selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
             options.sel = selector
-        found: Rows = self._graph.search(_to_codes(query)[None], count, params=options)[1][0]
+        codes = self._to_codes(query)[None]
+        found: Rows = self._graph.search(codes, count, params=options)[1][0]
         return found[found >= 0]
 
     def graph_work(self, items: int) -> BackgroundWork | None:
@@ -117,7 +127,7 @@ class Vectors:
                 graph.add(self.codes[start : min(start + _SCAN_ROWS, items)].astype(np.float32))
 
             def swap() -> None:
-                if not self.has_graph or self._graph.ntotal < graph.ntotal:
+                if self._in_graph < graph.ntotal:
                     self._graph = graph
 
             return swap
@@ -127,7 +137,7 @@ class Vectors:
     def _new_graph(self) -> Any:
         graph = faiss.IndexHNSWSQ(
             self.codes.shape[1],
-            faiss.ScalarQuantizer.QT_8bit_direct_signed,
+            faiss.ScalarQuantizer.QT_8bit_direct_signed,  # type: ignore[arg-type]
             _GRAPH_LINKS,
             faiss.METRIC_INNER_PRODUCT,
         )
@@ -140,7 +150,7 @@ def _scan(codes: NDArray[np.int8], query: Floats) -> Floats:
     block = codes.astype(np.float32)
     products = np.empty(len(block), np.float32)
     pointer = faiss.swig_ptr
-    faiss.fvec_inner_products_ny(
+    faiss.fvec_inner_products_ny(  # type: ignore[attr-defined]
         pointer(products), pointer(query), pointer(block), len(query), len(block)
     )
     return products
