@@ -1,5 +1,7 @@
 """Stating, correcting, reviewing, listing and walking facts."""
 
+import math
+from datetime import datetime
 from itertools import islice
 
 import numpy as np
@@ -13,7 +15,7 @@ from memshard.shard.handlers.policy import Policy
 from memshard.shard.memory import review, timeline
 from memshard.shard.memory.fact_input import draft_fact
 from memshard.shard.memory.facts import ACCEPTED, FactEntry
-from memshard.shard.memory.forgetting import require_hot
+from memshard.shard.memory.forgetting import require_hot, scrub_removed
 from memshard.shard.memory.jsontext import dump_object, parse_object, patched
 from memshard.shard.memory.message_input import text_of
 from memshard.shard.memory.schema import entity_key
@@ -59,7 +61,16 @@ def correct_fact(scope: Scope, request: pb.CorrectFactRequest, _: Policy) -> pb.
     if not (request.subject or request.predicate or request.object or request.at):
         raise InvalidArgumentError("give the right subject, predicate, object or time")
     at = scope.time("at", request.at).isoformat() if request.at else wrong.valid_from
+    if entry.state == pb.Fact.SUPERSEDED and not request.at and entry.start_s == entry.end_s:
+        # It was replaced the instant it began. Arriving later, a correction would win that tie.
+        at = (datetime.fromisoformat(at) - datetime.resolution).isoformat()
     right = _edited(scope, wrong, request, pb.Source(at=at))
+    if entity_key(right.object) == entity_key(wrong.object):
+        # Its words still come from those messages, so forgetting them must remove it.
+        del right.sources[:]
+        for source in wrong.sources:
+            right.sources.append(source)
+            right.sources[-1].at = at or source.at
     right.endings.extend(
         ending for ending in wrong.endings if not at or seconds(ending.at) >= seconds(at)
     )
@@ -77,7 +88,10 @@ def update_fact(scope: Scope, request: pb.UpdateFactRequest, _: Policy) -> pb.Fa
             raise FailedPreconditionError("only a fact that held at some time can end")
         # The caller's word replaces an earlier one, so that a wrong end can be moved.
         ending = _ending(scope, fact, request.until)
-        timeline.keep_sources(fact.endings, lambda earlier: bool(earlier.message_id))
+        from_s = seconds(ending.at) if request.until else -math.inf
+        timeline.keep_sources(
+            fact.endings, lambda e: bool(e.message_id) and seconds(e.at) >= from_s
+        )
         fact.endings.append(ending)
     timeline.revise(scope.facts, entry, fact)
     return _present(scope, entry)
@@ -99,7 +113,9 @@ def review_fact(scope: Scope, request: pb.ReviewFactRequest, _: Policy) -> pb.Fa
     elif request.decision == request.REJECT and not edits:
         review.reject(facts, entry, now)
     elif request.decision == request.UNDO and not edits:
-        entry = review.undo(facts, entry)
+        entry, edit_id = review.undo(facts, entry)
+        if edit_id:
+            scrub_removed(scope, pb.Removal(facts=1), {edit_id})
     else:
         raise InvalidArgumentError("decision must be APPROVE, REJECT or UNDO; only APPROVE edits")
     return _present(scope, entry)
@@ -196,6 +212,10 @@ def _edited(
     edits: pb.CorrectFactRequest | pb.ReviewFactRequest,
     source: pb.Source,
 ) -> pb.Fact:
+    # A topic that came from the old object does not fit a new one.
+    derived = edits.object and fact.topic == scope.facts.schema.topic_of(
+        fact.predicate, fact.object
+    )
     edited = draft_fact(
         scope.facts,
         edits.subject or fact.subject,
@@ -203,7 +223,7 @@ def _edited(
         edits.object or fact.object,
         source=source,
         now=scope.stamp(),
-        topic="" if edits.predicate else fact.topic,
+        topic="" if edits.predicate or derived else fact.topic,
     )
     edited.properties_json, edited.pinned = fact.properties_json, fact.pinned
     return edited

@@ -9,6 +9,7 @@ from memshard.shard.learn.compiler import compile_into
 from memshard.shard.memory.jsontext import patched
 from memshard.shard.memory.profiles import check_profile
 from memshard.shard.memory.scope import Scope
+from memshard.shard.memory.speakers import adopt_own_facts
 
 
 def get_profile(scope: Scope, _request: pb.GetProfileRequest, _: Policy) -> pb.Profile:
@@ -37,6 +38,8 @@ def update_profile(scope: Scope, request: pb.UpdateProfileRequest, policy: Polic
     check_profile(profile)
     if profile == scope.profiles.read():
         return scope.current_profile()
+    if profile.name != scope.profiles.name:
+        adopt_own_facts(scope, profile.name)
     if policy.learners.narrates_at_once:
         compile_into(scope, policy.learners, profile)
     else:

@@ -15,6 +15,7 @@ from memshard.shard.memory import timeline
 from memshard.shard.memory.episodes import check_episode
 from memshard.shard.memory.fact_input import check_fact
 from memshard.shard.memory.facts import ACCEPTED
+from memshard.shard.memory.forgetting import require_hot
 from memshard.shard.memory.items import MOST_SOURCES, ArchivedError, sources_of
 from memshard.shard.memory.jsontext import parse_object
 from memshard.shard.memory.ledger import EPISODE, FACT, MESSAGE, PROFILE, RATING
@@ -42,9 +43,12 @@ def import_records(scope: Scope, request: pb.ImportRequest, _: Policy) -> pb.Imp
             stored += importer.store(record)
         except (InvalidArgumentError, AlreadyExistsError) as error:
             raise type(error)(f"record {index}: {error}") from None
+    changed = scope.facts.changed
     # The imported profile already tells of these facts; a new version would differ from the source.
-    if scope.profiles.read().narrative:
-        scope.facts.changed.clear()
+    told = scope.profiles.narrative_fact_ids
+    outdated = any(entry.id in told and entry.state != pb.Fact.CURRENT for entry in changed)
+    if scope.profiles.read().narrative and not outdated:
+        changed.clear()
     return pb.ImportResponse(stored=stored, skipped=len(request.records) - stored)
 
 
@@ -120,6 +124,8 @@ class _Importer:
         complete(message, scope.stamp(), scope.profiles.zone)
         if not is_new(scope, message):
             return False
+        if message.expires_at:
+            require_hot(scope.citing(message.id))
         scope.messages.add(message)
         cold_start.count_turns(scope, message.role == "user")
         return True
@@ -130,8 +136,11 @@ class _Importer:
             return False
         if fact.state not in (*ACCEPTED, fact.CORRECTED, fact.PENDING, fact.REJECTED):
             raise InvalidArgumentError("a fact needs a state")
-        if not (fact.valid_from or fact.endings):
-            raise InvalidArgumentError("a fact needs valid_from, or an ending if it is past")
+        # A superseded fact's end follows from its successor. Any other end must have been stated.
+        if fact.valid_to and not (fact.endings or fact.superseded_by):
+            fact.endings.add(at=fact.valid_to)
+        if not fact.endings and (fact.state == fact.ENDED or not fact.valid_from):
+            raise InvalidArgumentError("a fact needs valid_from, and valid_to if it has ended")
         self._complete(fact, fact.valid_from, ("valid_from", "valid_to", "reviewed_at"))
         if not all(source.at for source in sources_of(fact)[0 if fact.valid_from else 1 :]):
             raise InvalidArgumentError("each source and ending of a fact needs a time")
@@ -139,6 +148,8 @@ class _Importer:
         parse_object("properties", fact.properties_json)
         if fact.valid_from:
             fact.valid_from = timeline.earliest(fact.sources)
+        elif fact.state in ACCEPTED:
+            fact.state, fact.valid_to = fact.ENDED, timeline.earliest(fact.endings)
         timeline.place(facts, facts.add(fact))
         return True
 

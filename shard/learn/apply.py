@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from memshard.protos import memory_pb2 as pb
@@ -17,10 +18,11 @@ from memshard.shard.learn.proposals import (
 )
 from memshard.shard.memory import review, timeline
 from memshard.shard.memory.fact_input import draft_fact
-from memshard.shard.memory.facts import FactEntry
+from memshard.shard.memory.facts import ACCEPTED, FactEntry, timeline_order
 from memshard.shard.memory.jsontext import dump_object
 from memshard.shard.memory.schema import entity_key
 from memshard.shard.memory.scope import Scope
+from memshard.shard.memory.speakers import adopt_own_facts
 from memshard.shard.memory.times import DAY_S, seconds, stamp
 
 Proposal = Retraction | ProposedFact | ProposedEpisode
@@ -28,6 +30,8 @@ Proposal = Retraction | ProposedFact | ProposedEpisode
 _REDACTED = "[redacted]"
 # "I moved last week" is news of the present; "I moved in 2019" is a life story.
 _RECENT_NEWS_S = 90 * DAY_S
+# A job's result is one change, during which the shard serves nobody else.
+_MOST_PROPOSALS_PER_TURN = 1000
 
 
 def apply_extraction(
@@ -47,11 +51,14 @@ def apply_extraction(
         message = scope.messages.read(position)
         if scope.kind == "group":
             _link_participant(scope, turn, message)
-        for proposal in proposals:
+        refused += max(len(proposals) - _MOST_PROPOSALS_PER_TURN, 0)
+        for proposal in proposals[-_MOST_PROPOSALS_PER_TURN:]:
             try:
                 learned += _apply(scope, turn, message, proposal, threshold)
             except InvalidArgumentError:
                 refused += 1
+    if learned:
+        adopt_own_facts(scope)
     return learned, refused + sum(map(len, by_turn.values()))
 
 
@@ -66,7 +73,7 @@ def _apply(
         return _apply_fact(scope, proposal, source, sure)
     if isinstance(proposal, Retraction):
         return sure and _end_matching(scope, proposal, source)
-    return sure and apply_episode(scope, proposal, source)
+    return sure and apply_episode(scope, proposal, source, turn.speaker)
 
 
 def _apply_fact(scope: Scope, proposal: ProposedFact, source: pb.Source, sure: bool) -> bool:
@@ -84,13 +91,11 @@ def _apply_fact(scope: Scope, proposal: ProposedFact, source: pb.Source, sure: b
         confidence=proposal.confidence,
     )
     draft.properties_json = dump_object(proposal.properties)
-    same = facts.by_value.get(facts.identify(draft)[0], ())
-    if any(entry.state == pb.Fact.REJECTED for entry in same) and not any(
-        entry.on_timeline for entry in same
-    ):
+    value, _ = facts.identify(draft)
+    if review.rejection_of(facts, value):
         return False
     if proposal.past:
-        if same:
+        if value in facts.by_value:
             return sure and _end_matching(scope, proposal, source)
         draft.endings.append(source)
         draft.valid_from = ""
@@ -107,21 +112,36 @@ def _backdate(scope: Scope, draft: pb.Fact, start: datetime) -> None:
     """Start the fact when the speaker says, unless that puts news behind what it replaces."""
     said = draft.sources[0]
     start_s, said_s = start.timestamp(), seconds(said.at)
-    # "Last year" and "in May" resolve to their first day, but may mean any day of theirs.
-    vague_days = 0 if start.day > 1 else 366 if start.month == 1 else 31
     is_news = said_s - start_s <= _RECENT_NEWS_S
-    latest_s = said_s if is_news else min(start_s + vague_days * DAY_S, said_s)
+    latest_s = said_s if is_news else min(_latest_meant(start, said.at), said_s)
+    contradicted = any(
+        start_s < seconds(other.at) <= latest_s and other.message_id != said.message_id
+        for other in _statements_against(scope, draft, start_s)
+    )
+    zone = start.tzinfo or UTC
+    draft.valid_from = said.at = stamp(latest_s, zone) if contradicted else start.isoformat()
+
+
+def _latest_meant(start: datetime, said_at: str) -> float:
+    """A year or month resolves to its first day, or to today's date in it, but may mean any day."""
+    today = datetime.fromisoformat(said_at)
+    if (start.month, start.day) in ((1, 1), (today.month, today.day)):
+        return datetime(start.year + 1, 1, 1, tzinfo=start.tzinfo).timestamp()
+    if start.day in (1, today.day):
+        return start.replace(day=1).timestamp() + 31 * DAY_S
+    return start.timestamp()
+
+
+def _statements_against(scope: Scope, draft: pb.Fact, start_s: float) -> Iterator[pb.Source]:
+    """That another value holds, or that this one ended. Some may be from before `start_s`."""
     value, key = scope.facts.identify(draft)
     for entry in reversed(scope.facts.timelines.get(key, ())):
         if entry.end_s < start_s:
             break
-        if entry.value != value and any(
-            start_s < seconds(other.at) <= latest_s and other.message_id != said.message_id
-            for other in entry.read().sources
-        ):
-            draft.valid_from = said.at = stamp(latest_s, start.tzinfo or UTC)
-            return
-    draft.valid_from = said.at = start.isoformat()
+        yield from entry.read().endings if entry.value == value else entry.read().sources
+    for entry in scope.facts.by_value.get(value, ()):
+        if entry.state in ACCEPTED and not entry.on_timeline:
+            yield from entry.read().endings
 
 
 def _end_matching(scope: Scope, proposal: Retraction | ProposedFact, source: pb.Source) -> bool:
@@ -140,6 +160,11 @@ def _end_matching(scope: Scope, proposal: Retraction | ProposedFact, source: pb.
     ]
     for entry in ending:
         timeline.end(facts, entry, source)
+    if not ending and proposal.object:
+        # It is over already. With this turn on record, it stays so if the others are forgotten.
+        over = [entry for entry in candidates if entry.state in ACCEPTED and entry.start_s <= at_s]
+        if over:
+            timeline.end(facts, max(over, key=timeline_order), source)
     return bool(ending)
 
 

@@ -1,20 +1,41 @@
 """Whether a proposed episode is new, tells of a known one again, or says that one is over."""
 
+import re
+from typing import NamedTuple
+
 from memshard.protos import limits
 from memshard.protos import memory_pb2 as pb
 from memshard.shard.learn.proposals import ProposedEpisode
 from memshard.shard.memory.episodes import EpisodeEntry, check_episode
 from memshard.shard.memory.items import add_source
 from memshard.shard.memory.ledger import new_id
+from memshard.shard.memory.schema import entity_key
 from memshard.shard.memory.scope import Scope
+from memshard.shard.memory.speakers import names_of_owner, speaker_of
 from memshard.shard.memory.times import DAY_S, seconds
 
 _CANDIDATES_PER_THEME = 20
 _SAME_STORY_OVERLAP = 0.6
 _SAME_EVENT_S = 30 * DAY_S
+_WORD = re.compile(r"\w+")
 
 
-def apply_episode(scope: Scope, proposal: ProposedEpisode, source: pb.Source) -> bool:
+class _Story(NamedTuple):
+    terms: set[str]
+    names: set[str]
+    relatives: set[str]
+
+
+class _Match(NamedTuple):
+    overlap: float
+    """The share of words in common."""
+    shared_themes: int
+    entry: EpisodeEntry
+    episode: pb.Episode
+    story: _Story
+
+
+def apply_episode(scope: Scope, proposal: ProposedEpisode, source: pb.Source, speaker: str) -> bool:
     episode = pb.Episode(
         id=new_id("episode"),
         summary=proposal.summary,
@@ -26,13 +47,16 @@ def apply_episode(scope: Scope, proposal: ProposedEpisode, source: pb.Source) ->
         recorded_at=scope.stamp(),
     )
     check_episode(episode)
+    story = _story(scope, episode, speaker)
+    related = _related(scope, episode, story, speaker)
     if proposal.resolved:
-        return _resolve(scope, episode, source)
-    for overlap, _, entry, known in _related(scope, episode):
+        return _resolve(scope, related, story, source)
+    for overlap, _, entry, known, other in related:
         close_in_time = (
             known.kind != "event" or abs(entry.at_s - seconds(episode.at)) < _SAME_EVENT_S
         )
-        if overlap >= _SAME_STORY_OVERLAP and close_in_time:
+        alike = overlap >= _SAME_STORY_OVERLAP and _same_people(story, other)
+        if alike and close_in_time and not entry.resolved:
             add_source(known, source)
             known.grave = known.grave or episode.grave
             scope.episodes.save(entry, known)
@@ -41,12 +65,21 @@ def apply_episode(scope: Scope, proposal: ProposedEpisode, source: pb.Source) ->
     return True
 
 
-def _resolve(scope: Scope, news: pb.Episode, source: pb.Source) -> bool:
-    for overlap, shared_themes, entry, known in _related(scope, news):
+def _resolve(scope: Scope, related: list[_Match], news: _Story, source: pb.Source) -> bool:
+    for overlap, shared_themes, entry, known, story in related:
         if known.kind == "event" or entry.at_s > seconds(source.at):
             continue
+        # One parent's recovery is not the other's, nor the speaker's own.
+        both = news.relatives and story.relatives
+        either = news.relatives or story.relatives
+        if news.relatives.isdisjoint(story.relatives) and (either if known.grave else both):
+            continue
+        if entry.resolved:
+            # The news is most like a story that is over, so it is told again and ends no other.
+            if overlap > 0:
+                return False
         # A shared theme is not enough to end something grave: a cold is not a parent's illness.
-        if overlap > 0 or (shared_themes and not known.grave):
+        elif overlap > 0 or (shared_themes and not known.grave):
             known.resolved_at = source.at
             known.resolved_by.CopyFrom(source)
             scope.episodes.save(entry, known)
@@ -54,24 +87,44 @@ def _resolve(scope: Scope, news: pb.Episode, source: pb.Source) -> bool:
     return False
 
 
-def _related(
-    scope: Scope, episode: pb.Episode
-) -> list[tuple[float, int, EpisodeEntry, pb.Episode]]:
-    """Unresolved episodes with the share of words and number of themes in common, closest first."""
-    episodes = scope.episodes
+def _related(scope: Scope, episode: pb.Episode, story: _Story, speaker: str) -> list[_Match]:
+    """The speaker's episodes on the same themes, closest first."""
+    episodes, names = scope.episodes, names_of_owner(scope)
     pools = [episodes.by_theme.get(theme, []) for theme in episode.themes] or [episodes.entries]
-    terms = _terms(scope, episode)
     related = []
     for entry in dict.fromkeys(e for pool in pools for e in pool[-_CANDIDATES_PER_THEME:]):
-        if entry.resolved or episodes.by_id.get(entry.id) is not entry:
+        if episodes.by_id.get(entry.id) is not entry:
             continue
         known = entry.read()
-        other = _terms(scope, known)
-        overlap = len(terms & other) / max(len(terms | other), 1)
-        related.append((overlap, len(set(entry.themes) & set(episode.themes)), entry, known))
-    return sorted(related, key=lambda match: (*match[:2], match[2].at_s), reverse=True)
+        told_in = scope.messages.find(known.sources[0].message_id)
+        if told_in and entity_key(speaker_of(scope, told_in, names)) != entity_key(speaker):
+            continue
+        other = _story(scope, known, speaker)
+        overlap = len(story.terms & other.terms) / max(len(story.terms | other.terms), 1)
+        shared_themes = len(set(entry.themes) & set(episode.themes))
+        related.append(_Match(overlap, shared_themes, entry, known, other))
+    return sorted(
+        related,
+        key=lambda match: (
+            match.overlap,
+            not match.entry.resolved,
+            match.shared_themes,
+            match.entry.at_s,
+        ),
+        reverse=True,
+    )
 
 
-def _terms(scope: Scope, episode: pb.Episode) -> set[str]:
-    query = scope.language.lexicon.query
-    return set(query(episode.summary).terms) - set(query(scope.id).terms)
+def _story(scope: Scope, episode: pb.Episode, speaker: str) -> _Story:
+    query, relations = scope.language.lexicon.query, scope.language.schema.relations()
+    terms = set(query(episode.summary).terms) - set(query(f"{scope.id} {speaker}").terms)
+    words = _WORD.findall(episode.summary)
+    names = query(" ".join(word for word in words if word[0].isupper())).terms
+    relatives = {relations[word] for word in map(str.lower, words) if word in relations}
+    return _Story(terms, terms.intersection(names), relatives)
+
+
+def _same_people(one: _Story, other: _Story) -> bool:
+    """The same words about another relative, name or place tell another story."""
+    each_has_its_own_name = one.names - other.terms and other.names - one.terms
+    return one.relatives == other.relatives and not each_has_its_own_name

@@ -32,6 +32,7 @@ _MOST_SCOPES_AT_ONCE = 256
 _TIMER_HORIZON_S = 60
 _LONGEST_BACK_OFF_S = 3600
 _LONGEST_WAIT_S = 600
+_FEW_JOBS, _PAUSE_PER_JOB_S = 16, 0.0001
 _COUNTS = (
     "jobs_done",
     "jobs_retried",
@@ -101,9 +102,13 @@ class JobRunner:
             async with asyncio.timeout(_LONGEST_WAIT_S):
                 while True:
                     progress = self._progress.setdefault(key, asyncio.Event())
-                    if not await self._sets.run(key, partial(_hurry, wanted=wanted)):
+                    waiting = await self._sets.run(key, partial(_hurry, wanted=wanted))
+                    if not waiting:
                         return
                     self.wake(key, awaited=True)
+                    if waiting > _FEW_JOBS:
+                        # A look reads every waiting job, so one after each job would be quadratic.
+                        await asyncio.sleep(waiting * _PAUSE_PER_JOB_S)
                     await progress.wait()
         except TimeoutError:
             raise DeadlineExceededError("stored, but the job is still not done") from None
@@ -246,19 +251,19 @@ class JobRunner:
         self.counts["model_completion_tokens"] += usage.completion_tokens
 
 
-def _hurry(scope: Scope, wanted: Callable[[pb.Job], bool]) -> bool:
-    """Returns whether a wanted job is unfinished."""
-    unfinished = False
+def _hurry(scope: Scope, wanted: Callable[[pb.Job], bool]) -> int:
+    """Returns how many jobs must run until the wanted ones are done."""
+    waiting = 0
     for ordinal in reversed(scope.jobs.unfinished()):
         job = scope.jobs.read(ordinal)
-        if wanted(job):
-            if job.state == pb.Job.FAILED:
-                raise FailedPreconditionError(f"stored, but job {job.id} failed: {job.error}")
-            unfinished = True
+        is_wanted = wanted(job)
+        if is_wanted and job.state == pb.Job.FAILED:
+            raise FailedPreconditionError(f"stored, but job {job.id} failed: {job.error}")
         # The extractions before a wanted job stand in its way.
-        if wanted(job) or (unfinished and job.kind == EXTRACT and job.state == pb.Job.QUEUED):
+        if is_wanted or (waiting and job.kind == EXTRACT and job.state == pb.Job.QUEUED):
             scope.jobs.hurry(ordinal, scope.now)
-    return unfinished
+            waiting += 1
+    return waiting
 
 
 def _internal(error: Exception) -> ExtractionError:

@@ -13,7 +13,7 @@ from memshard.shard.learn.rule_ledger import Ledger
 from memshard.shard.learn.rule_objects import ObjectReader, has_name
 from memshard.shard.learn.rule_people import Cast, Person, chain
 from memshard.shard.learn.rule_referents import Referents
-from memshard.shard.memory.schema import Schema
+from memshard.shard.memory.schema import Schema, entity_key
 from memshard.shard.memory.themes import Themes
 
 _LINK_CONFIDENCE = 0.9
@@ -21,6 +21,10 @@ _WORTH_REVIEW = 0.6
 _STILL_SO = re.compile(r" still (?:do|am|does|is)\b(?! not)")
 _SINCE_CHANGED = re.compile(
     r" (?:but .*\b(?:now|lately|anymore|these days)|as a (?:kid|child|teen(?:ager)?)|when i was)\b"
+)
+_LONG_AGO = re.compile(
+    r" (?:as an? (?:kid|child|teen(?:ager)?|student|intern)|when (?:i|s?he) was|years ago"
+    r"|(?:in|from|between) (?:19|20)\d\d|once before)\b"
 )
 _CONTRASTS = ([",", "not"], ["but", "not"], ["instead", "of"])
 
@@ -150,13 +154,19 @@ class Recorder:
         elif verb.denied:
             self._end(claim, rule.learn, text, confidence)
         elif verb.tense == "past" and rule.when == "state":
-            self._fact(claim, rule.learn, text, confidence, topic, past=True)
+            if not self._is_earlier_spell(claim, rule.learn, text):
+                self._fact(claim, rule.learn, text, confidence, topic, past=True)
         else:
             if self._is_vaguer_than_known(claim, rule.learn, text):
                 confidence = min(confidence, _WORTH_REVIEW)
             dated = rule.when == "event" or verb.began or "since" in claim.sentence.low
             since = claim.date(self._words) if dated else None
             self._fact(claim, rule.learn, text, confidence, topic, since=since)
+
+    def _is_earlier_spell(self, claim: Claim, predicate: str, text: str) -> bool:
+        """ "I lived in Ghent as a child" does not say that today's life there is over."""
+        current = map(entity_key, self._ledger.values(claim.person.name, predicate))
+        return entity_key(text) in current and bool(_LONG_AGO.search(claim.sentence.text_from(0)))
 
     def _is_vaguer_than_known(self, claim: Claim, predicate: str, text: str) -> bool:
         """ "a startup" may well be the firm that is already stored by name."""

@@ -96,6 +96,13 @@ class Catalog:
         self.alive[position] = False
         self.expiries.pop(position, None)
 
+    def latest_until(self, limit_s: float) -> float:
+        """The time of the latest message that is dated no later than this."""
+        if self.latest_s <= limit_s:
+            return self.latest_s
+        times = np.asarray(self.times)
+        return float(times.max(where=times <= limit_s, initial=-math.inf))
+
     def expired(self, now: float) -> list[int]:
         return [position for position, at_s in self.expiries.items() if at_s <= now]
 

@@ -122,6 +122,11 @@ class Facts(Items[FactEntry, pb.Fact]):
         for entries in self.about_owner.values():
             yield from (e for e in islice(reversed(entries), most_each) if e.holds(at_s))
 
+    def naming(self, entity: str) -> list[FactEntry]:
+        """The facts in any state with this subject or object, newest first."""
+        edges = self.graph.walk([entity], 1, lambda position: bool(self.states[position]))
+        return [self.entries[position] for position, _ in edges]
+
     def identify(self, fact: pb.Fact) -> tuple[Value, tuple[str, str, str]]:
         """A fact's value and timeline."""
         subject, predicate, key = entity_key(fact.subject), fact.predicate, entity_key(fact.object)

@@ -1,12 +1,14 @@
 """What facts and episodes share: a row, an id, sources, a place in an index, and a use count."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, MutableSequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from memshard.protos import memory_pb2 as pb
 from memshard.protos import rows_pb2
 from memshard.protos.errors import NotFoundError
 from memshard.shard.memory.ledger import Ledger
+from memshard.shard.memory.times import seconds
 from memshard.shard.recall.text_index import TextIndex
 
 # The first source and the latest ones are kept, so a fact that is said daily stays small.
@@ -178,4 +180,15 @@ def sources_of(item: pb.Fact | pb.Episode) -> list[pb.Source]:
 def add_source(item: pb.Fact | pb.Episode, source: pb.Source) -> None:
     if source not in item.sources:
         item.sources.append(source)
-        del item.sources[1 : max(len(item.sources) - MOST_SOURCES + 1, 1)]
+        trim_sources(item.sources)
+
+
+def trim_sources(sources: MutableSequence[pb.Source]) -> None:
+    """The first to arrive words an item and the earliest dates it, so both stay."""
+    if len(sources) <= MOST_SOURCES:
+        return
+    times = [seconds(source.at) if source.at else math.inf for source in sources]
+    by_time = sorted(range(len(sources)), key=times.__getitem__)
+    spare = [index for index in by_time[1:] if index]
+    for index in sorted(spare[: len(sources) - MOST_SOURCES], reverse=True):
+        del sources[index]

@@ -31,6 +31,10 @@ class Messages:
     def read(self, position: int) -> pb.Message:
         return pb.Message.FromString(self.stored(position))
 
+    def find(self, message_id: str) -> pb.Message | None:
+        position = self.catalog.positions.get(message_id)
+        return None if position is None else self.read(position)
+
     def add(self, message: pb.Message) -> None:
         ordinal = self._ledger.next_ordinal()
         self._ledger.put(MESSAGE, ordinal, message.SerializeToString())

@@ -3,13 +3,23 @@
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import FailedPreconditionError
 from memshard.shard.memory import timeline
-from memshard.shard.memory.facts import ACCEPTED, FactEntry, Facts
-from memshard.shard.memory.items import add_source
+from memshard.shard.memory.facts import ACCEPTED, FactEntry, Facts, Value
+from memshard.shard.memory.items import ArchivedError, add_source
+
+
+def rejection_of(facts: Facts, value: Value) -> FactEntry | None:
+    """The review that turned this down, unless it was accepted at some time as well."""
+    same = facts.by_value.get(value, ())
+    if any(entry.on_timeline for entry in same):
+        return None
+    return next((entry for entry in same if entry.state == pb.Fact.REJECTED), None)
 
 
 def hold_for_review(facts: Facts, draft: pb.Fact) -> FactEntry:
-    """Queue an unsure fact, unless it is already known or queued."""
+    """Queue an unsure fact, unless it is already known, queued or turned down."""
     value, _ = facts.identify(draft)
+    if rejected := rejection_of(facts, value):
+        return rejected
     for entry in reversed(facts.by_value.get(value, ())):
         if entry.state == pb.Fact.CURRENT:
             return entry
@@ -48,19 +58,24 @@ def approve_edited(facts: Facts, entry: FactEntry, edited: pb.Fact, now: str) ->
     return approve(facts, facts.add(edited), now)
 
 
-def undo(facts: Facts, entry: FactEntry) -> FactEntry:
+def undo(facts: Facts, entry: FactEntry) -> tuple[FactEntry, str]:
+    """Returns the proposal that waits again, and the id of its edit if that was removed."""
     if entry not in facts.reviewed or entry.state == pb.Fact.CORRECTED:
         raise FailedPreconditionError("this fact has no review decision to undo")
+    removed_id = ""
     for proposal, edit_id in list(facts.replaced.items()):
         if proposal.state == pb.Fact.REJECTED and entry.id in (proposal.id, edit_id):
             entry = proposal
             if edit := facts.by_id.get(edit_id):
+                if edit.pack:
+                    raise ArchivedError({edit.pack})
                 timeline.remove(facts, edit)
+                removed_id = edit_id
             break
     fact = entry.read()
     fact.reviewed_at = fact.superseded_by = ""
     timeline.set_state(facts, entry, fact, pb.Fact.PENDING)
-    return entry
+    return entry, removed_id
 
 
 def correct(facts: Facts, entry: FactEntry, right: pb.Fact) -> FactEntry:
@@ -73,7 +88,7 @@ def correct(facts: Facts, entry: FactEntry, right: pb.Fact) -> FactEntry:
     if right.valid_from:
         replacement = timeline.state(facts, right)
     else:
-        right.state, right.valid_to = pb.Fact.ENDED, right.endings[0].at
+        right.state, right.valid_to = pb.Fact.ENDED, timeline.earliest(right.endings)
         replacement = facts.add(right)
     wrong = entry.read()
     wrong.superseded_by = replacement.id

@@ -89,10 +89,10 @@ class Scope:
         """The time at which facts count as current.
 
         A caller's clock may run ahead, or by a whole zone if it sends local times without an
-        offset. What has already been said is never in the future.
+        offset. What has already been said is never in the future. A message that is dated more
+        than a day ahead says nothing about the caller's clock.
         """
-        latest_s = self.messages.catalog.latest_s
-        return min(max(latest_s, self.now + _CLOCK_SKEW_S), self.now + DAY_S)
+        return max(self.messages.catalog.latest_until(self.now + DAY_S), self.now + _CLOCK_SKEW_S)
 
     @property
     def wake_s(self) -> float:
@@ -126,7 +126,7 @@ class Scope:
     def time_or_now(self, field: str, text: str) -> str:
         if text:
             return self.time(field, text).isoformat()
-        latest_s = min(self.messages.catalog.latest_s, self.now + DAY_S)
+        latest_s = self.messages.catalog.latest_until(self.now + DAY_S)
         return stamp(max(self.now, latest_s), self.profiles.zone)
 
     def filter(self, given: pb.Filter) -> Filter | None:

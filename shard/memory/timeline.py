@@ -10,14 +10,14 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, MutableSequence
 
 from memshard.protos import memory_pb2 as pb
-from memshard.shard.memory.facts import ACCEPTED, FactEntry, Facts, timeline_order
-from memshard.shard.memory.items import add_source
+from memshard.shard.memory.facts import ACCEPTED, FactEntry, Facts, Value, timeline_order
+from memshard.shard.memory.items import add_source, trim_sources
 from memshard.shard.memory.ledger import new_id
 from memshard.shard.memory.times import seconds
 
 
 def state(facts: Facts, fact: pb.Fact) -> FactEntry:
-    """Accept a draft with one source, or add that source to the fact that already says so."""
+    """Accept a draft, or add its sources to the fact that already says so."""
     value, key = facts.identify(fact)
     timeline = facts.timelines.get(key, [])
     at_s = seconds(fact.valid_from)
@@ -26,8 +26,12 @@ def state(facts: Facts, fact: pb.Fact) -> FactEntry:
     if after and (known := timeline[after - 1]).value == value and at_s < known.end_s:
         if known.start_s == at_s or not repeats:
             return _restate(facts, known, fact)
-    elif after < len(timeline) and timeline[after].value == value and not (repeats or fact.endings):
-        return _restate(facts, timeline[after], fact)
+    elif not repeats:
+        following = timeline[after] if after < len(timeline) else None
+        ended = _later_endings(facts, value, at_s)
+        fact.endings.extend(e for e in ended if not following or seconds(e.at) <= following.start_s)
+        if following and following.value == value and not fact.endings:
+            return _restate(facts, following, fact)
     fact.state = pb.Fact.CURRENT
     entry = facts.add(fact)
     place(facts, entry)
@@ -38,6 +42,9 @@ def end(facts: Facts, entry: FactEntry, ending: pb.Source) -> None:
     fact = entry.read()
     if ending not in fact.endings:
         fact.endings.append(ending)
+        trim_sources(fact.endings)
+        if not fact.valid_from:
+            add_source(fact, ending)
         revise(facts, entry, fact)
 
 
@@ -46,6 +53,8 @@ def revise(facts: Facts, entry: FactEntry, fact: pb.Fact) -> None:
     gap = _lift(facts, entry)
     if fact.valid_from:
         fact.valid_from = earliest(fact.sources)
+    elif fact.state in ACCEPTED:
+        fact.valid_to = earliest(fact.endings)
     facts.save(entry, fact)
     place(facts, entry)
     if gap:
@@ -53,14 +62,17 @@ def revise(facts: Facts, entry: FactEntry, fact: pb.Fact) -> None:
 
 
 def remove(facts: Facts, entry: FactEntry) -> None:
-    gap = _lift(facts, entry)
-    facts.remove(entry)
-    if gap:
-        _mend(facts, gap)
+    _take_out(facts, entry)
     for replaced in [other for other, by in facts.replaced.items() if by == entry.id]:
         fact = replaced.read()
         fact.superseded_by = ""
         facts.save(replaced, fact)
+
+
+def replace(facts: Facts, entry: FactEntry, fact: pb.Fact) -> None:
+    """Store a fact again under its id, with another statement and so on another timeline."""
+    _take_out(facts, entry)
+    place(facts, facts.add(fact))
 
 
 def place(facts: Facts, entry: FactEntry) -> None:
@@ -90,12 +102,31 @@ def set_state(facts: Facts, entry: FactEntry, fact: pb.Fact, to: pb.Fact.State) 
 
 def _restate(facts: Facts, entry: FactEntry, draft: pb.Fact) -> FactEntry:
     fact = entry.read()
-    add_source(fact, draft.sources[0])
+    for source in draft.sources:
+        add_source(fact, source)
     fact.endings.extend(ending for ending in draft.endings if ending not in fact.endings)
     fact.confidence = max(fact.confidence, draft.confidence)
     fact.pinned = fact.pinned or draft.pinned
     revise(facts, entry, fact)
     return entry
+
+
+def _later_endings(facts: Facts, value: Value, start_s: float) -> list[pb.Source]:
+    """June's "I used to smoke" also ends what January's turn says, if that arrives after it."""
+    return [
+        ending
+        for entry in facts.by_value.get(value, ())
+        if entry.state in ACCEPTED and not entry.on_timeline
+        for ending in entry.whole().endings
+        if seconds(ending.at) > start_s
+    ]
+
+
+def _take_out(facts: Facts, entry: FactEntry) -> None:
+    gap = _lift(facts, entry)
+    facts.remove(entry)
+    if gap:
+        _mend(facts, gap)
 
 
 def _lift(facts: Facts, entry: FactEntry) -> FactEntry | None:

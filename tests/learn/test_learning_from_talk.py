@@ -189,3 +189,100 @@ def test_the_preference_benchmark_counts_what_is_missed_and_what_stays_stale(cli
             print(json.dumps(dialogue), file=file)
     counts = extraction.memora(client, tmp_path / "set.gz")["all"]
     assert counts == {"stated": 2, "learned": 1, "changed": 2, "stale": 1}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_used_to_ends_an_older_statement_in_either_order_of_arrival(user, order):
+    for at, said in [("2025-01-01", "I love jazz."), ("2025-06-01", "I used to love jazz.")][
+        ::order
+    ]:
+        say(user, said, at=at)
+    assert (objects(user), objects(user, as_of="2025-03-01")) == ([], ["jazz"])
+
+
+@pytest.mark.parametrize(
+    "opening", [["I work at Acme.", "I left Acme."], ["I used to work at Acme."]]
+)
+def test_news_of_a_return_is_not_dated_behind_the_leaving(user, opening):
+    for said in (*opening, "I joined Acme yesterday."):
+        say(user, said)
+    assert objects(user) == ["Acme"]
+
+
+@pytest.mark.parametrize("when", ["as a child", "in 2004", "when I was a student"])
+def test_an_earlier_stay_does_not_end_the_present_one(user, when):
+    say(user, "I live in Ghent.")
+    say(user, f"I lived in Ghent {when}.")
+    assert objects(user) == ["Ghent"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "predicate"),
+    [
+        ("My husband Jon is a vet.", "I got divorced.", "has_husband"),
+        ("My wife Anna is a vet.", "Anna and I got divorced last month.", "has_wife"),
+        ("My mom was diagnosed with cancer.", "My mom has recovered from cancer.", "has_condition"),
+    ],
+)
+def test_a_divorce_or_recovery_ends_what_it_is_about(user, before, after, predicate):
+    say(user, before)
+    assert len(objects(user, predicate=predicate)) == 1
+    say(user, after)
+    assert objects(user, predicate=predicate) == []
+
+
+def test_a_divorce_long_ago_does_not_end_the_present_marriage(user):
+    say(user, "My husband Jon is a vet.")
+    say(user, "I got divorced in 2009.", "I got divorced ten years ago.")
+    assert objects(user, predicate="has_husband") == ["Jon"]
+
+
+def test_facts_told_under_a_name_become_the_users_once_the_profile_has_it(user):
+    say(user, {"name": "Zoe", "content": "I live in Ghent."})
+    say(user, {"name": "Ben", "content": "I live in Oslo."})
+    assert "Ghent" in user.update_profile(name="Zoe Marsh").narrative
+    say(user, {"name": "Zoe", "content": "I moved to Porto."})
+    assert held(user) == [("Ben", "lives_in", "Oslo"), ("me", "lives_in", "Porto")]
+
+
+def open_episodes(scope):
+    return [
+        episode.summary.replace(scope.id, "me")
+        for episode in scope.episodes()
+        if not episode.resolved_at
+    ]
+
+
+def test_one_parents_illness_is_neither_merged_with_nor_resolved_by_the_others(user):
+    for parent in ("dad", "mom"):
+        say(user, f"My {parent} was diagnosed with lung cancer last week")
+    say(user, "My mom has recovered from cancer.")
+    say(user, "My mom has recovered from cancer.", "I have recovered from cancer.")
+    assert open_episodes(user) == ["me: My dad was diagnosed with lung cancer last week"]
+
+
+def test_a_resolution_told_twice_ends_no_other_situation(user):
+    say(user, "I'm having a conflict with my manager", "I'm having a conflict with my landlord")
+    for _ in range(2):
+        say(user, "The conflict with my landlord is resolved.")
+    assert open_episodes(user) == ["me: I'm having a conflict with my manager"]
+
+
+def test_a_group_members_news_resolves_only_their_own_episode(client, user):
+    group = client.group(user.id)
+    for author in ("ana", "ben"):
+        say(group, "I'm having a conflict with my manager", author=author)
+    for author in ("cy", "ana"):
+        say(group, "The conflict with my manager is resolved.", author=author)
+    assert open_episodes(group) == ["ben: I'm having a conflict with my manager"]
+
+
+def test_one_turn_teaches_a_bounded_number_of_facts_and_its_job_counts_the_rest(user):
+    say(user, " ".join(f"I love Band{number}." for number in range(1005)))
+    job = next(job for job in user.jobs() if job.kind == "extract")
+    assert (job.learned, job.rejected) == (1000, 5)
+
+
+def test_waiting_for_many_conversations_returns_once_all_are_read(user):
+    say(user, *({"content": f"I love Band{n}.", "conversation": f"c{n}"} for n in range(60)))
+    assert len(objects(user)) == 60

@@ -149,3 +149,60 @@ def test_dated_move_replaces_the_city_unless_it_is_a_life_story(user, news, curr
     user.remember(news, at="2025-01-02", learn="wait")
     assert objects(user.facts(predicate="lives_in")) == [current]
     assert len(list(user.facts(history=True))) == 2
+
+
+def test_rejected_fact_is_not_queued_again_but_can_be_stated_for_sure(user):
+    rejected = user.reject(user.add_fact("likes", "opera", confidence=0.4).id)
+    assert user.add_fact("likes", "opera", confidence=0.5).id == rejected.id
+    assert list(user.reviews()) == []
+    assert user.add_fact("likes", "opera").state == "current"
+
+
+def test_fact_said_often_keeps_its_earliest_start_whenever_that_arrived(user):
+    for year in (2025, 2020, *[2026] * 40):
+        fact = user.add_fact("likes", "tea", at=datetime.now(UTC).replace(year=year, day=1))
+    assert (fact.valid_from.year, len(fact.sources)) == (2020, 32)
+
+
+def test_message_dated_far_ahead_does_not_move_the_present(user):
+    user.remember("Dentist.", at="2199-01-01", learn="off")
+    user.add_fact("lives_in", "Ghent")
+    user.remember("I moved to Porto.", learn="wait")
+    assert objects(user.facts()) == ["Porto"]
+
+
+def imported(user, **fields):
+    return [{"fact": {"id": "f1", "subject": user.id, "predicate": "lives_in", **fields}}]
+
+
+def test_imported_fact_that_has_ended_stays_ended(user):
+    ended = {"object": "Lille", "state": "ENDED", "valid_from": "2020-01-01"}
+    with pytest.raises(memshard.InvalidArgumentError, match="valid_to"):
+        user.import_records(imported(user, **ended))
+    user.import_records(imported(user, **ended, valid_to="2021-01-01"))
+    assert (objects(user.facts()), objects(user.facts(as_of="2020-06-01"))) == ([], ["Lille"])
+
+
+def test_import_that_outdates_the_narrative_compiles_it_again(user):
+    user.add_fact("lives_in", "Ghent", at="2020-01-01")
+    user.import_records(imported(user, object="Porto", state="CURRENT", valid_from="2022-01-01"))
+    assert user.profile().narrative == "Lives in Porto."
+
+
+def test_correction_of_a_fact_replaced_in_the_same_instant_stays_in_history(user):
+    user.remember(["I live in Gent.", "I moved to Porto."], learn="wait")
+    user.correct_fact(next(user.facts(history=True)).id, object="Ghent")
+    assert objects(user.facts()) == ["Porto"]
+
+
+def test_corrected_preference_leaves_the_topic_of_its_wrong_object(user):
+    user.correct_fact(user.add_fact("prefers", "dark mode").id, object="tea")
+    user.add_fact("prefers", "light mode")
+    assert objects(user.facts()) == ["tea", "light mode"]
+
+
+def test_end_learned_from_talk_can_be_moved_later(user):
+    user.remember("I work at Harbor Labs.", at="2025-01-01", learn="wait")
+    user.remember("I left Harbor Labs.", at="2025-03-01", learn="wait")
+    job = next(user.facts(history=True))
+    assert user.end_fact(job.id, at="2025-05-01").valid_to.month == 5

@@ -1,9 +1,13 @@
+import asyncio
 import json
+import time
 
 import pytest
 
 import memshard
+from memshard.shard.memory.times import stamp
 from memshard.testing import Server
+from support.engine import DAY_S, Engine
 
 
 def test_forgotten_message_leaves_no_trace_in_any_answer_also_after_a_restart():
@@ -91,3 +95,62 @@ def test_import_of_an_export_gives_the_same_export_and_a_rerun_adds_nothing(clie
     assert user.import_records(records).stored == len(records)
     assert list(user.export()) == records
     assert user.import_records(records).stored == 0
+
+
+def say(user, text):
+    return user.remember(text, conversation="c", learn="wait").message_ids[0]
+
+
+def test_name_given_only_in_a_forgotten_message_leaves_the_facts_that_borrowed_it(user):
+    naming = say(user, "My sister Mia has a dog called Rex.")
+    say(user, "He is allergic to chicken.")
+    say(user, "My sister lives in Oslo.")
+    say(user, "Mia loves jazz.")
+    user.forget(naming)
+    assert "Rex" not in json.dumps(list(user.export()))
+    assert {fact.object for fact in user.facts(subject="Mia")} == {"Oslo", "jazz"}
+
+
+def test_correction_that_keeps_a_messages_words_is_forgotten_with_it(user):
+    message = say(user, "I love Plumtree. I live in Ghent.")
+    user.correct_fact(next(user.facts(predicate="likes")).id, predicate="dislikes")
+    user.correct_fact(next(user.facts(predicate="lives_in")).id, object="Bruges")
+    user.forget(message)
+    assert "Plumtree" not in json.dumps(list(user.export()))
+    assert [fact.object for fact in user.facts()] == ["Bruges"]
+
+
+def test_undone_edit_leaves_nothing_in_old_profile_versions(user):
+    message = say(user, "I think I like opera.")
+    edit = user.approve(next(user.reviews()).id, predicate="dislikes")
+    assert "opera" in user.compile_profile().narrative
+    user.undo_review(edit.id)
+    user.forget(message)
+    assert "opera" not in json.dumps(list(user.export()))
+
+
+@pytest.mark.parametrize("opening", [["I work at Harbor Labs."], []])
+def test_fact_ended_twice_stays_ended_when_one_ending_is_forgotten(user, opening):
+    user.remember(opening or "Hello.", learn="wait")
+    first = say(user, "I no longer work at Harbor Labs.")
+    say(user, "I used to work at Harbor Labs.")
+    user.forget(first)
+    assert [fact.state for fact in user.facts(history=True)] == ["ended"]
+
+
+def test_expiring_source_of_an_archived_fact_leaves_on_time(tmp_path):
+    async def run():
+        async with Engine(tmp_path) as engine:
+            await engine.call(
+                "Remember", "ana", messages=[{"content": "I love jazz."}], learn="WAIT"
+            )
+            engine.days_ahead = 100
+            await engine.call("ListMessages", "ana")
+            assert (await engine.call("ArchiveShard")).facts == 1
+            again = {"content": "I love jazz!", "expires_at": stamp(time.time() + 101 * DAY_S)}
+            await engine.call("Remember", "ana", messages=[again], learn="WAIT")
+            engine.days_ahead = 102
+            (fact,) = (await engine.call("ListFacts", "ana")).facts
+            assert [source.quote.rstrip(".") for source in fact.sources] == ["I love jazz"]
+
+    asyncio.run(run())
