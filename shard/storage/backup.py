@@ -5,7 +5,9 @@ without a fresh look at the claim.
 """
 
 import asyncio
+import contextlib
 import shutil
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from memshard.common.settings import Clock
@@ -18,6 +20,7 @@ from memshard.protos.errors import (
 from memshard.protos.limits import MIB
 from memshard.shard.storage import tables
 from memshard.shard.storage.history import Manifest, Snapshot, digest_of, for_each
+from memshard.shard.storage.key_backup import KeyBackup
 from memshard.shard.storage.log import LogFollower, removable
 from memshard.shard.storage.recovery import Recovered
 from memshard.shard.storage.settings import DAY_S, HOUR_S, StorageSettings
@@ -38,30 +41,63 @@ class Backup:
         clock: Clock,
     ) -> None:
         self._volume, self._writer, self._settings, self._clock = volume, writer, settings, clock
-        self._store, self._keys, self._history = parts.store, parts.keys, parts.history
+        self._store, self._history = parts.store, parts.history
         self._bucket = parts.history.bucket
         self._follower = LogFollower(volume.log)
         self._shipping, self._snapshotting = asyncio.Lock(), asyncio.Lock()
         self._digests: dict[str, str] = {}
         self._bytes_at_snapshot = 0
         self._log_has_gap = False
-        self.epoch = parts.history.epoch
+        self._late_claim = parts.late_claim
+        self._joining = asyncio.Lock()
+        self._outage: UnavailableError | None = None
+        self._has_joined = False
+        self.keys = KeyBackup(parts.history, parts.store, parts.keys, self.check_claim)
         self.shipped = parts.shipped
         self.caught_up_at = clock()
         self.snapshot_sequence, self.snapshot_at = 0, clock()
 
-    async def start(self) -> None:
-        if snapshots := await self._history.snapshots():
-            self.snapshot_sequence, self.snapshot_at = snapshots[-1].sequence, snapshots[-1].time
-        elif not self._store.sequence:
+    async def join(self) -> None:
+        """Learn what the bucket holds. Comes before any change to it."""
+        if self._has_joined:
             return
-        else:
-            # The age of the first changes is unknown, and restarts must not put this off forever.
-            self.snapshot_at = 0.0
-        await self.ship()
+        async with self._turn(self._joining):
+            if not self._has_joined:
+                await self._claim_late()
+                await self.keys.load()
+                if snapshots := await self._history.snapshots():
+                    self.snapshot_sequence = snapshots[-1].sequence
+                    self.snapshot_at = snapshots[-1].time
+                elif self._store.sequence:
+                    # The first changes' age is unknown, and restarts must not put this off forever.
+                    self.snapshot_at = 0.0
+                self._has_joined = True
+
+    async def _claim_late(self) -> None:
+        if self._late_claim is not None:
+            try:
+                self.shipped = await self._late_claim()
+            except (FailedPreconditionError, DataLossError) as misfit:
+                self._writer.stop(misfit)
+                raise UnavailableError("the shard has stopped") from misfit
+            self._writer.epoch, self._late_claim = self._history.epoch, None
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, lock: asyncio.Lock) -> AsyncIterator[None]:
+        """Those who waited share a failure, or a silent bucket would cost each its own timeout."""
+        known = self._outage
+        async with lock:
+            if self._outage is not known:
+                raise UnavailableError(str(self._outage))
+            try:
+                yield
+            except UnavailableError as outage:
+                self._outage = outage
+                raise
 
     async def check_claim(self) -> None:
-        mine = self._history.claim_path(self.epoch)
+        await self.join()
+        mine = self._history.claim_path(self._history.epoch)
         if await self._bucket.list(self._history.folder("claims"), after=mine):
             self._writer.stop(
                 FailedPreconditionError(f"another process has claimed shard {self._history.shard}")
@@ -72,10 +108,11 @@ class Backup:
     async def ship(self) -> None:
         """Return once everything that is durable now is in the bucket too."""
         wanted = self._store.sequence
+        await self.join()
         if self.shipped >= wanted:
             self.caught_up_at = self._clock()
             return
-        async with self._shipping:
+        async with self._turn(self._shipping):
             while self.shipped < wanted:
                 await self._ship_some()
 
@@ -90,9 +127,9 @@ class Backup:
             raise
         # A group that is synced but not applied has not yet listed its new keys.
         groups = [group for group in groups if group.sequence <= self._store.sequence]
-        await self._upload_keys()
+        await self.keys.upload()
         first, last = groups[0].sequence, groups[-1].sequence
-        path = self._history.shipment_path(self.epoch, last, first)
+        path = self._history.shipment_path(self._history.epoch, last, first)
         await self._bucket.put(path, b"".join(group.data for group in groups))
         # Had another process claimed the name first, it would not count what was just sent.
         await self.check_claim()
@@ -100,18 +137,6 @@ class Backup:
         self.shipped = last
         if last >= applied:
             self.caught_up_at = started_at
-
-    async def _upload_keys(self) -> None:
-        async def upload(record: bytes) -> None:
-            name, generation = record[1 : -tables.GENERATION_BYTES], record[1 + tables.NAME_BYTES :]
-            # Replay can bring the record back after its key was destroyed or handed over.
-            if wrapped := self._keys.get(name, generation):
-                await self._bucket.create(tables.key_path(name, generation), wrapped)
-
-        for page in self._store.pages(tables.NEW_KEYS):
-            records = [record for record, _ in page]
-            await for_each(upload, records)
-            self._store.write_unlogged(dict.fromkeys(records))
 
     async def trim_log(self) -> None:
         """Delete the local log files that both RocksDB and the bucket hold."""
@@ -145,7 +170,7 @@ class Backup:
                 files = await self._upload_files(folder)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
-            path = self._history.snapshot_path(sequence, self.epoch, now)
+            path = self._history.snapshot_path(sequence, self._history.epoch, now)
             await self._bucket.put(path, Manifest(ring_version, files).encode())
             self.snapshot_sequence, self.snapshot_at = sequence, now
             self._bytes_at_snapshot, self._log_has_gap = written, False
@@ -173,6 +198,7 @@ class Backup:
 
     async def prune(self) -> None:
         """Keep the last snapshot from before the retention period, and all that follows it."""
+        await self.join()
         async with self._snapshotting:
             cutoff = self._clock() - self._settings.backup_keep_days * DAY_S
             snapshots = await self._history.snapshots()
@@ -193,14 +219,13 @@ class Backup:
 
     async def _prune_log(self, oldest: Snapshot) -> None:
         history = self._history
-        await self._delete(
-            [
-                shipment.path
-                for shipment in await history.shipments()
-                if min(shipment.last, history.end_of(shipment.epoch))
-                < max(shipment.first, oldest.sequence + 1)
-            ]
+        needless = (
+            shipment.path
+            for shipment in await history.shipments()
+            if min(shipment.last, history.end_of(shipment.epoch))
+            < max(shipment.first, oldest.sequence + 1)
         )
+        await self._delete(await asyncio.to_thread(lambda: list(needless)))
         await self._delete(
             [stone.path for stone in await history.tombstones() if stone.sequence < oldest.sequence]
         )

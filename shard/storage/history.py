@@ -69,9 +69,7 @@ class History:
     @classmethod
     async def read(cls, bucket: Bucket, shard: str) -> "History":
         history = cls(bucket, shard)
-        paths = await bucket.list(history.folder("claims"))
-        for path, data in zip(paths, await for_each(history.fetch, paths), strict=True):
-            history.claims.append(documents.decode(Claim, data, path))
+        await history.read_claims()
         return history
 
     @classmethod
@@ -84,6 +82,11 @@ class History:
     @property
     def epoch(self) -> int:
         return self.claims[-1].epoch if self.claims else 0
+
+    async def read_claims(self) -> None:
+        paths = await self.bucket.list(self.folder("claims"))
+        found = zip(paths, await for_each(self.fetch, paths), strict=True)
+        self.claims = [documents.decode(Claim, data, path) for path, data in found]
 
     def folder(self, kind: str) -> str:
         return f"{self._root}/{kind}"
@@ -131,7 +134,8 @@ class History:
         """From the first of `epoch` that ends past `after`, with those of all later epochs."""
         start = self.shipment_path(epoch, after + 1, 0)
         paths = await self.bucket.list(self.folder("log"), after=start)
-        return [Shipment(*_numbers(path), path) for path in paths]
+        # A busy week leaves 300,000 of them.
+        return await asyncio.to_thread(lambda: [Shipment(*_numbers(path), path) for path in paths])
 
     async def tombstones(self) -> list[Tombstone]:
         found = []

@@ -21,6 +21,7 @@ _FIRST_LEVEL_PAGES = 4
 _GROWTH = 4
 _WRAPPED_START = NAME_BYTES + GENERATION_BYTES
 _WRAPPED_BYTES = 60
+WRAPPED_KEY_BYTES = _WRAPPED_START + _WRAPPED_BYTES
 _EMPTY_SLOT = bytes(_SLOT_BYTES)
 
 
@@ -29,6 +30,11 @@ class WrappedKey(NamedTuple):
     generation: bytes
     wrapped: bytes
 
+    @classmethod
+    def of(cls, data: bytes) -> "WrappedKey":
+        name, generation = data[:NAME_BYTES], data[NAME_BYTES:_WRAPPED_START]
+        return cls(name, generation, data[_WRAPPED_START:WRAPPED_KEY_BYTES])
+
 
 class KeyReader:
     def __init__(self, file: int) -> None:
@@ -36,7 +42,7 @@ class KeyReader:
 
     def get(self, name: bytes, generation: bytes) -> bytes | None:
         for _, slot in self._slots_of(name, generation):
-            return slot[_WRAPPED_START : _WRAPPED_START + _WRAPPED_BYTES]
+            return slot[_WRAPPED_START:WRAPPED_KEY_BYTES]
         return None
 
     def has_any(self, name: bytes) -> bool:

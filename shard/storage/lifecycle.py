@@ -55,6 +55,7 @@ class Lifecycle:
         if erased not in (b"", tables.NO_GENERATION):
             path = scopes.history.tombstone_path(self._store.sequence, name, erased)
             await bucket.put(path, b"")
+        await self._backup.keys.single_out(name)
         head = self._store.head(name)
         kept = head.generation if head else tables.NO_GENERATION
         # Local first, so that nothing is left to upload again.

@@ -4,6 +4,7 @@
 |-------------------------------------------|-------------------------------------------------|
 | A new directory, a new shard name         | Starts empty                                    |
 | The name is claimed by another volume     | Refuses, unless this one was restored from it   |
+| The bucket is down                        | Starts, if whole and no copy; claims it later   |
 | An old copy of the volume                 | Sets it aside, and rebuilds from the bucket     |
 | RocksDB is damaged or missing             | Sets it aside, rebuilds from snapshot and log   |
 | The log's last group is torn              | Cuts it off and keeps it aside                  |
@@ -13,10 +14,11 @@
 import contextlib
 import logging
 import secrets
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from memshard.common.bucket import Bucket
-from memshard.protos.errors import DataLossError, FailedPreconditionError
+from memshard.protos.errors import DataLossError, FailedPreconditionError, UnavailableError
 from memshard.shard.storage import keyring
 from memshard.shard.storage.history import Claim, History
 from memshard.shard.storage.key_store import KeyStore
@@ -37,7 +39,10 @@ class Recovered:
     log: Log
     store: Store
     history: History
+    epoch: int
     shipped: int
+    late_claim: Callable[[], Awaitable[int]] | None = None
+    """After a start without the bucket: checks and claims, and returns what has been shipped."""
 
 
 async def recover(
@@ -51,8 +56,27 @@ async def recover(
     master_key = keyring.read_master_key(settings)
     volume.lock()
     cleanup.callback(volume.unlock)
-    identity = volume.identity()
-    history = await History.read(bucket, shard)
+    try:
+        with contextlib.ExitStack() as opened:
+            parts = await _recover(volume, History(bucket, shard), master_key, settings, opened)
+            cleanup.push(opened.pop_all())
+            return parts
+    except UnavailableError as outage:
+        if not _can_start_alone(volume, bucket):
+            raise
+        logger.warning("starting without the bucket: %s", outage)
+    return _recover_alone(volume, History(bucket, shard), master_key, settings, cleanup)
+
+
+async def _recover(
+    volume: Volume,
+    history: History,
+    master_key: bytes,
+    settings: StorageSettings,
+    cleanup: contextlib.ExitStack,
+) -> Recovered:
+    identity, bucket, shard = volume.identity(), history.bucket, history.shard
+    await history.read_claims()
     if identity is None and not history.claims:
         await keyring.found_cluster(bucket, master_key)
     cluster = await keyring.read_cluster(bucket)
@@ -70,16 +94,12 @@ async def recover(
     cleanup.callback(keys.close)
     if not is_restored and _is_old_copy(volume, identity, history, shipped):
         logger.warning("%s is behind its own backup; rebuilding it from the bucket", volume.path)
+        volume.set_home(None)
         volume.set_aside(volume.db)
         volume.set_aside(volume.log)
     store = await _open_store(volume, history, keys, settings)
     cleanup.callback(store.close)
-    log = Log(volume.log, volume.disk, settings.log_segment_kb * 1024)
-    cleanup.callback(log.close)
-    if store.sequence > log.sequence:
-        raise LogDamageError(log.segment, log.size, f"applied sequence {store.sequence} is missing")
-    log.repair()
-    replay(store, read_log(volume.log, store.sequence))
+    log = _catch_up(volume, store, settings, cleanup)
 
     if is_restored:
         # Whatever the old process went on to forget would come back.
@@ -89,11 +109,65 @@ async def recover(
                 "empty this directory, and restore again"
             )
         # It abandons the bucket's log from where its own starts.
-        shipped = min(shipped, first_sequence(segments(volume.log)[0]) - 1)
-    identity.epoch = history.epoch + 1
-    volume.save(identity, cluster)
-    await _claim(history, Claim(identity.epoch, identity.volume, shipped, secrets.token_hex(8)))
-    return Recovered(keyring.Keyring(secret), keys, log, store, history, shipped)
+        shipped = min(shipped, _last_trimmed(volume))
+    await _claim(volume, identity, cluster, history, shipped)
+    return Recovered(keyring.Keyring(secret), keys, log, store, history, identity.epoch, shipped)
+
+
+def _can_start_alone(volume: Volume, bucket: Bucket) -> bool:
+    is_whole = volume.db.exists() and volume.key_file.exists() and bool(segments(volume.log))
+    return is_whole and not volume.damage_mark.exists() and volume.home() == bucket.location
+
+
+def _recover_alone(
+    volume: Volume,
+    history: History,
+    master_key: bytes,
+    settings: StorageSettings,
+    cleanup: contextlib.ExitStack,
+) -> Recovered:
+    """Go on as the last process would have, had it kept running through the outage."""
+    identity, spare = volume.require_identity(), volume.spare_cluster()
+    volume.check_owner(identity, history.shard, spare)
+    secret = spare.secret(master_key)
+    keys = KeyStore(volume.key_file, volume.disk)
+    cleanup.callback(keys.close)
+    store = Store(volume.db, settings.rocksdb_cache_mb)
+    cleanup.callback(store.close)
+    log = _catch_up(volume, store, settings, cleanup)
+    if identity.unchecked_after is None:
+        identity.unchecked_after = log.sequence
+        volume.save(identity, spare)
+
+    async def late_claim() -> int:
+        await history.read_claims()
+        cluster = await keyring.read_cluster(history.bucket)
+        shipped = await history.last_sequence()
+        volume.check_owner(identity, history.shard, cluster)
+        cluster.secret(master_key)
+        if _check_claim(volume, identity, history) or _is_behind(identity, history, shipped):
+            raise FailedPreconditionError(f"{volume.path} turns out to be behind its own backup")
+        await _claim(volume, identity, cluster, history, shipped)
+        return shipped
+
+    ring, shipped = keyring.Keyring(secret), _last_trimmed(volume)
+    return Recovered(ring, keys, log, store, history, identity.epoch, shipped, late_claim)
+
+
+def _catch_up(
+    volume: Volume, store: Store, settings: StorageSettings, cleanup: contextlib.ExitStack
+) -> Log:
+    log = Log(volume.log, volume.disk, settings.log_segment_kb * 1024)
+    cleanup.callback(log.close)
+    if store.sequence > log.sequence:
+        raise LogDamageError(log.segment, log.size, f"applied sequence {store.sequence} is missing")
+    log.repair()
+    replay(store, read_log(volume.log, store.sequence))
+    return log
+
+
+def _last_trimmed(volume: Volume) -> int:
+    return first_sequence(segments(volume.log)[0]) - 1
 
 
 def _check_claim(volume: Volume, identity: Identity, history: History) -> bool:
@@ -117,7 +191,12 @@ def _is_old_copy(volume: Volume, identity: Identity, history: History, shipped: 
             )
         return False
     with contextlib.closing(Log(volume.log, volume.disk, 0)) as log:
-        return identity.epoch < history.epoch or log.sequence < shipped
+        return _is_behind(identity, history, shipped) or log.sequence < shipped
+
+
+def _is_behind(identity: Identity, history: History, shipped: int) -> bool:
+    has_diverged = identity.unchecked_after is not None and identity.unchecked_after < shipped
+    return has_diverged or identity.epoch < history.epoch
 
 
 async def _open_store(
@@ -146,7 +225,7 @@ async def _rebuild(
         if not local:
             # An old volume may hold keys that have since been destroyed.
             keys.destroy_all()
-            await gather_keys(store, keys, history.bucket)
+            await gather_keys(store, keys, history)
             start_log(volume.log, store.sequence, volume.disk)
         await store.flush()
     volume.set_aside(volume.db)
@@ -155,7 +234,12 @@ async def _rebuild(
     volume.disk.sync_directory(volume.path)
 
 
-async def _claim(history: History, claim: Claim) -> None:
+async def _claim(
+    volume: Volume, identity: Identity, cluster: keyring.ClusterFile, history: History, shipped: int
+) -> None:
+    identity.epoch, identity.unchecked_after = history.epoch + 1, None
+    volume.save(identity, cluster)
+    claim = Claim(identity.epoch, identity.volume, shipped, secrets.token_hex(8))
     path, data = history.claim_path(claim.epoch), claim.encode()
     if not await history.bucket.create(path, data) and await history.bucket.get(path) != data:
         raise FailedPreconditionError(f"another process has just claimed shard {history.shard}")

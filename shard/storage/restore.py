@@ -212,7 +212,7 @@ async def _copy_keys(source: _Source, store: Store, volume: Volume) -> None:
             file = os.open(source.volume.key_file, os.O_RDONLY)
             cleanup.callback(os.close, file)
             reader = KeyReader(file)
-        await gather_keys(store, keys, source.history.bucket, reader)
+        await gather_keys(store, keys, source.history, reader)
 
 
 def _before_move(sequence: int) -> FailedPreconditionError:

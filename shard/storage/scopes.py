@@ -86,6 +86,8 @@ class Scopes:
 
     async def fetch_key(self, name: bytes, generation: bytes) -> None:
         if self.local_generation(name, generation) is None:
+            await self.backup.join()
+            await self.backup.keys.single_out(name)
             wrapped = await self.bucket.get(tables.key_path(name, generation))
             if wrapped is None:
                 raise DataLossError("the scope's data key is missing, and it was not erased")

@@ -32,7 +32,7 @@ __all__ = ["ArchiveReport", "ScopeRows", "Storage", "StorageSettings"]
 logger = logging.getLogger(__name__)
 
 _LAST_SHIPMENT_TIMEOUT_S = 5.0
-_OPTIONAL_SHIPMENT_TIMEOUT_S = 2.0
+_DELETION_SHIPMENT_TIMEOUT_S = 3.0
 
 
 class Storage:
@@ -54,7 +54,7 @@ class Storage:
             parts = await recover(volume, shard, bucket, settings, cleanup)
             storage = cls(volume, parts, settings, clock, cleanup.pop_all())
         try:
-            await storage._start()
+            await storage._start(has_bucket=parts.late_claim is None)
         except BaseException:
             await storage.close()
             raise
@@ -72,9 +72,7 @@ class Storage:
         self._keyring, self._store = parts.keyring, parts.store
         self._loop = asyncio.get_running_loop()
         self._is_closed = False
-        self.epoch = parts.history.epoch
-        """Rises with each start or restore of this shard."""
-        self._writer = Writer(parts.log, parts.keys, parts.store, self.epoch, clock)
+        self._writer = Writer(parts.log, parts.keys, parts.store, parts.epoch, clock)
         self._backup = Backup(volume, parts, self._writer, settings, clock)
         self._scopes = Scopes(parts, self._writer, self._backup, settings, clock)
         self._transfer = Transfer(self._scopes)
@@ -83,11 +81,20 @@ class Storage:
         """Resolves, with the cause, when the process must stop."""
         self._store.on_damage = self._stop_for_rebuild
 
-    async def _start(self) -> None:
+    @property
+    def epoch(self) -> int:
+        """Rises with each start or restore of this shard, once the bucket has been reached."""
+        return self._writer.epoch
+
+    async def _start(self, *, has_bucket: bool) -> None:
         await self._upkeep.check_disk()
-        await self._backup.start()
-        await self._upkeep.apply_tombstones()
-        await self._upkeep.destroy_old_keys()
+        if has_bucket:
+            try:
+                await self._upkeep.check_in()
+            except UnavailableError:
+                # A copy or a restore may still hold what the tombstones erase.
+                if self._volume.home() != self._scopes.bucket.location:
+                    raise
         self._upkeep.start()
 
     async def close(self) -> None:
@@ -170,10 +177,14 @@ class Storage:
         await self._scopes.spawn(self._backup.ship())
 
     async def try_to_ship(self) -> None:
-        """`ship`, but an outage costs a short wait at most, and is no error."""
-        if self._upkeep.is_bucket_ok:
-            with contextlib.suppress(UnavailableError, TimeoutError):
-                await asyncio.wait_for(self.ship(), _OPTIONAL_SHIPMENT_TIMEOUT_S)
+        """`ship` for a deletion, whose caller must learn soon that a restore could undo it."""
+        try:
+            await asyncio.wait_for(self.ship(), _DELETION_SHIPMENT_TIMEOUT_S)
+        except (UnavailableError, TimeoutError) as error:
+            raise UnavailableError(
+                "it is gone from every answer, but the bucket has not recorded that yet, so a "
+                "restore could bring it back: repeat the call to be sure"
+            ) from error
 
     async def snapshot(self) -> None:
         """Upload a snapshot, then prune the backups that have aged out."""

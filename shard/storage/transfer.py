@@ -49,6 +49,7 @@ class Transfer:
                 await scope.drain()
                 await scopes.lifecycle.destroy_old_keys(name)
                 await scopes.backup.ship()
+                await scopes.backup.keys.single_out(name)
             except BaseException:
                 scope.release()
                 raise

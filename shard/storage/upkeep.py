@@ -32,6 +32,7 @@ class Upkeep:
         self._store, self._writer, self._backup = scopes.store, scopes.writer, scopes.backup
         self._failing: set[str] = set()
         self._pruned_at = 0.0
+        self._has_checked_in = False
         # Soon after a start, so that frequent restarts cannot put it off for ever.
         self._archive_at = scopes.clock() + HOUR_S / 4
         self.free_bytes = 0
@@ -39,7 +40,7 @@ class Upkeep:
 
     @property
     def is_bucket_ok(self) -> bool:
-        return not self._failing & {"shipping", "claim check"}
+        return self._has_checked_in and not self._failing & {"shipping", "claim check"}
 
     @property
     def failing_chores(self) -> int:
@@ -49,6 +50,8 @@ class Upkeep:
         chores: dict[str, tuple[float, Callable[[], Awaitable[object]]]] = {
             "disk check": (_DISK_INTERVAL_S, self.check_disk),
             "shipping": (self._settings.log_ship_interval_s, self._backup.ship),
+            "key unpacking": (self._settings.log_ship_interval_s, self._backup.keys.unpack_all),
+            "first contact": (self._settings.log_ship_interval_s, self.check_in),
             "log trimming": (self._settings.log_ship_interval_s, self._backup.trim_log),
             "claim check": (_CLAIM_INTERVAL_S, self._backup.check_claim),
             "snapshot": (_CHORE_INTERVAL_S, self._snapshot_if_due),
@@ -63,7 +66,17 @@ class Upkeep:
         self.free_bytes = self._volume.disk.free_bytes(self._volume.path)
         self._writer.disk_full = self.free_bytes <= self._settings.disk_reserve_mb * MIB
 
-    async def apply_tombstones(self) -> None:
+    async def check_in(self) -> None:
+        """Once after a start: finish what the last process left undone."""
+        if not self._has_checked_in:
+            await self._backup.ship()
+            await self._apply_tombstones()
+            await self.destroy_old_keys()
+            if self._volume.home() != (location := self._scopes.bucket.location):
+                self._volume.set_home(location)
+            self._has_checked_in = True
+
+    async def _apply_tombstones(self) -> None:
         """Erase again whatever an old volume or a damaged backup has brought back."""
         for stone in await self._scopes.history.tombstones():
             head = self._store.head(stone.name)

@@ -25,6 +25,8 @@ class Identity(documents.Document):
     """Set by a restore: the claim of another volume that this one may take over from."""
     replaces_through: int = 0
     """The last sequence of that volume's that the restore saw."""
+    unchecked_after: int | None = None
+    """Set by a start without the bucket: later writes count only if the bucket has no others."""
 
 
 class Volume:
@@ -36,6 +38,7 @@ class Volume:
         self.db = path / "db"
         self.damage_mark = path / "db-is-damaged"
         self.scratch = path / "scratch"
+        self._home_file = path / "home"
         self._lock: int | None = None
 
     def lock(self) -> None:
@@ -86,9 +89,33 @@ class Volume:
             raise FailedPreconditionError(f"{self.path} holds {identity.shard}, not {shard}")
 
     def save(self, identity: Identity, cluster: ClusterFile) -> None:
+        home = self.home()
         # A spare copy: without this file no data key opens, and a bucket can be lost.
         self.disk.replace_file(self.path / CLUSTER_FILE, cluster.encode())
         self.disk.replace_file(self.identity_file, identity.encode())
+        if home is not None:
+            self.set_home(home)
+
+    def spare_cluster(self) -> ClusterFile:
+        file = self.path / CLUSTER_FILE
+        return documents.decode(ClusterFile, file.read_bytes(), file)
+
+    def home(self) -> str | None:
+        """The bucket that last accepted these very files. None for a copy, which may be old."""
+        if self._home_file.exists() and self.identity_file.exists():
+            stamp, _, bucket = os.fsdecode(self._home_file.read_bytes()).partition(" ")
+            if stamp == self._stamp():
+                return bucket
+        return None
+
+    def set_home(self, bucket: str | None) -> None:
+        text = "" if bucket is None else f"{self._stamp()} {bucket}"
+        self.disk.replace_file(self._home_file, os.fsencode(text))
+
+    def _stamp(self) -> str:
+        # A tool that copies files cannot keep their change time.
+        status = self.identity_file.stat()
+        return f"{status.st_ino}-{status.st_ctime_ns}"
 
     def set_aside(self, folder: Path) -> None:
         if folder.exists():

@@ -61,7 +61,7 @@ class Batch:
 class Writer:
     def __init__(self, log: Log, keys: KeyStore, store: Store, epoch: int, clock: Clock) -> None:
         self._log, self._keys, self._store = log, keys, store
-        self._epoch, self._clock = epoch, clock
+        self.epoch, self._clock = epoch, clock
         self._loop = asyncio.get_running_loop()
         self._open: Batch | None = None
         self._syncing: Batch | None = None
@@ -157,7 +157,7 @@ class Writer:
         if self._stopped is not None:
             self._finish(batch, 0, self._stopped)
             return
-        data = encode_group(self._store.sequence + 1, self._epoch, self._clock(), batch.logged)
+        data = encode_group(self._store.sequence + 1, self.epoch, self._clock(), batch.logged)
         write = functools.partial(self._write, batch.keys, data)
         self._jobs.put((write, functools.partial(self._finish, batch, len(data))))
 

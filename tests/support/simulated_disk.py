@@ -167,6 +167,7 @@ class MemoryBucket(Bucket):
         self.objects = dict(objects)
         self.on_step = on_step
         self.fails = lambda path: False
+        self.is_read_only = False
 
     async def get(self, path):
         self._reach(path)
@@ -174,6 +175,8 @@ class MemoryBucket(Bucket):
 
     async def put(self, path, data):
         self._reach(path)
+        if self.is_read_only:
+            raise UnavailableError("the bucket takes no writes")
         self.objects[path] = data
         self.on_step(f"put {path}")
 

@@ -107,6 +107,9 @@ def _wrapped_keys(objects, directories):
     for path, data in objects.items():
         if path.startswith("keys/"):
             yield bytes.fromhex(path.removeprefix("keys/").replace("/", "")), data
+        elif "/new-keys/" in path:
+            for start in range(0, len(data), 92):
+                yield data[start : start + 32], data[start + 32 : start + 92]
     for directory in directories:
         slots = (directory / "keys").read_bytes()
         for start in range(0, len(slots), 128):

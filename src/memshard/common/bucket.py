@@ -45,6 +45,9 @@ class BucketSettings:
 class Bucket(ABC):
     """Paths are relative, with `/` between their parts."""
 
+    location = ""
+    """Tells this bucket from another without reaching it. Holds no credentials."""
+
     @staticmethod
     def open(settings: BucketSettings) -> "Bucket":
         if not settings.bucket:
@@ -80,6 +83,7 @@ class DirectoryBucket(Bucket):
 
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
+        self.location = str(self._root)
         self._incoming = self._root / ".incoming"
         self._disk = Disk()
         self._found_root = False
@@ -165,6 +169,7 @@ class CloudBucket(Bucket):
     def __init__(self, scheme: str, settings: BucketSettings) -> None:
         timeout = timedelta(seconds=settings.bucket_timeout_s)
         config = _cloud_config(scheme, settings)
+        self.location = f"{settings.bucket} {settings.bucket_endpoint}".strip()
         client = {
             "allow_http": settings.bucket_endpoint.startswith("http://"),
             "connect_timeout": timeout / 4,
@@ -201,6 +206,9 @@ class CloudBucket(Bucket):
             try:
                 await obstore.put_async(self._store, path, data, mode="create")
             except exceptions.AlreadyExistsError:
+                # obstore says the same of S3's 409, after which nothing may have been written.
+                if await self.get(path) is None:
+                    raise
                 return False
             return True
 
@@ -215,7 +223,7 @@ class CloudBucket(Bucket):
     async def list(self, prefix: str, *, after: str = "") -> Paths:
         with _reporting_failure():
             found = obstore.list(self._store, prefix or None, offset=after or None, chunk_size=1000)
-            return sorted(item["path"] for item in await found.collect_async())
+            return sorted([item["path"] async for chunk in found for item in chunk])
 
 
 # For each scheme: the provider's names for access key, secret key and endpoint.

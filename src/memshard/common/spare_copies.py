@@ -1,0 +1,103 @@
+"""Local copies of what a start reads from the bucket, so that a restart gets through an outage.
+
+Only for small folders whose objects are never changed or deleted: the ring and the API keys.
+"""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+import msgspec
+
+from memshard.common.bucket import Bucket, Paths
+from memshard.common.disk import Disk
+from memshard.protos.errors import UnavailableError
+
+_FORMAT = 1
+
+
+class _Copies(msgspec.Struct):
+    location: str
+    folders: set[str] = set()
+    """Those that have been listed."""
+    objects: dict[str, bytes | None] = {}
+    """None for one that was listed and never read."""
+    format: int = _FORMAT
+
+
+class SpareCopies(Bucket):
+    """Passes every call on. A read that fails is answered as it last was, if it ever was."""
+
+    def __init__(self, bucket: Bucket, directory: Path) -> None:
+        self.location = bucket.location
+        self._bucket, self._file = bucket, directory / "spare-copies.json"
+        self._seen = _Copies(self.location)
+        self._earlier = self._read_earlier()
+        self._saving = asyncio.Lock()
+        self._is_kept = False
+
+    async def keep(self) -> None:
+        """Call it once the start has been accepted: a refused one must change nothing."""
+        self._is_kept = True
+        await self._save()
+
+    async def get(self, path: str) -> bytes | None:
+        try:
+            data = await self._bucket.get(path)
+        except UnavailableError:
+            if (data := self._earlier.objects.get(path)) is None:
+                raise
+        if data is not None:
+            await self._note(path, data)
+        return data
+
+    async def put(self, path: str, data: bytes) -> None:
+        await self._bucket.put(path, data)
+        await self._note(path, data)
+
+    async def create(self, path: str, data: bytes) -> bool:
+        if is_new := await self._bucket.create(path, data):
+            await self._note(path, data)
+        return is_new
+
+    async def delete(self, path: str, *, shred: bool = False) -> None:
+        raise TypeError("an object with a spare copy is never deleted")
+
+    async def list(self, prefix: str, *, after: str = "") -> Paths:
+        seen = self._seen
+        try:
+            paths = await self._bucket.list(prefix)
+        except UnavailableError:
+            if prefix in seen.folders or prefix not in self._earlier.folders:
+                raise
+            paths = sorted(path for path in self._earlier.objects if path.startswith(f"{prefix}/"))
+        if (new := set(paths) - seen.objects.keys()) or prefix not in seen.folders:
+            seen.folders.add(prefix)
+            seen.objects.update(dict.fromkeys(new))
+            await self._save()
+        return [path for path in paths if path > after]
+
+    async def _note(self, path: str, data: bytes) -> None:
+        if self._seen.objects.get(path) != data:
+            self._seen.objects[path] = data
+            await self._save()
+
+    def _read_earlier(self) -> _Copies:
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            copies = msgspec.json.decode(self._file.read_bytes(), type=_Copies)
+            if (copies.format, copies.location) == (_FORMAT, self.location):
+                return copies
+        return _Copies(self.location)
+
+    async def _save(self) -> None:
+        if self._is_kept:
+            async with self._saving:
+                await asyncio.to_thread(self._write, msgspec.json.encode(self._seen))
+
+    def _write(self, data: bytes) -> None:
+        try:
+            Disk().replace_file(self._file, data)
+        except OSError:
+            # An outdated copy could let a revoked key in again. With none, a start waits.
+            with contextlib.suppress(OSError):
+                self._file.unlink()
