@@ -49,7 +49,7 @@ class LearnSettings:
     )
 
     def __post_init__(self) -> None:
-        _require(0 <= self.review_threshold <= 1, "--review-threshold must be from 0 to 1")
+        require(0 <= self.review_threshold <= 1, "--review-threshold must be from 0 to 1")
         for flag, value, least in (
             ("--model-timeout-s", self.model_timeout_s, 0.001),
             ("--model-connect-timeout-s", self.model_connect_timeout_s, 0.001),
@@ -57,34 +57,34 @@ class LearnSettings:
             ("--model-input-tokens", self.model_input_tokens, 200),
             ("--model-output-tokens", self.model_output_tokens, 100),
         ):
-            _require(value >= least, f"{flag} must be at least {least}")
+            require(value >= least, f"{flag} must be at least {least}")
         for flag, choice, choices in (
             ("--model-token-parameter", self.model_token_parameter, TOKEN_PARAMETERS),
             ("--model-response-format", self.model_response_format, RESPONSE_FORMATS),
         ):
-            _require(choice in choices, f"{flag} must be one of {', '.join(choices)}")
-        _require(
+            require(choice in choices, f"{flag} must be one of {', '.join(choices)}")
+        require(
             bool(self.model_url) == bool(self.model_name),
             "--model-url and --model-name must be given together",
         )
-        _require(
+        require(
             bool(self.model_url) or not self.profile_by_model,
             "--profile-by-model needs --model-url",
         )
-        _require(
+        require(
             self.profile_by_model or not self.profile_prompt_file,
             "--profile-prompt-file needs --profile-by-model",
         )
-        _require(
-            not self.model_url or _is_http_url(self.model_url),
+        require(
+            not self.model_url or is_http_url(self.model_url),
             "--model-url must be an http or https URL without a user name or password",
         )
-        _require(
+        require(
             self.model_api_key.isprintable(), "MEMSHARD_MODEL_API_KEY holds a control character"
         )
 
 
-def _is_http_url(text: str) -> bool:
+def is_http_url(text: str) -> bool:
     try:
         url = urlsplit(text)
         reachable = bool(url.hostname) and url.port != 0
@@ -93,6 +93,6 @@ def _is_http_url(text: str) -> bool:
     return reachable and url.scheme in ("http", "https") and url.username is None
 
 
-def _require(holds: bool, message: str) -> None:
+def require(holds: bool, message: str) -> None:
     if not holds:
         raise InvalidArgumentError(message)
