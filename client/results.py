@@ -225,6 +225,7 @@ class Recall(Result):
     """What an agent should know. `text` is ready for the prompt; each layer is best first."""
 
     text = _Field[str]()
+    tokens = _Field[int]()
     messages = _list_of(Message)
     facts = _list_of(Fact)
     episodes = _list_of(Episode)

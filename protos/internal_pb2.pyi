@@ -55,7 +55,7 @@ class ArchiveReport(_message.Message):
     def __init__(self, idle_scopes: _Optional[int] = ..., facts: _Optional[int] = ..., episodes: _Optional[int] = ..., purged_scopes: _Optional[int] = ...) -> None: ...
 
 class SplicedRecall(_message.Message):
-    __slots__ = ("text", "messages", "facts", "episodes", "profile", "degraded", "explanations", "question")
+    __slots__ = ("text", "messages", "facts", "episodes", "profile", "degraded", "explanations", "question", "tokens")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     FACTS_FIELD_NUMBER: _ClassVar[int]
@@ -64,6 +64,7 @@ class SplicedRecall(_message.Message):
     DEGRADED_FIELD_NUMBER: _ClassVar[int]
     EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     QUESTION_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
     text: str
     messages: _containers.RepeatedScalarFieldContainer[bytes]
     facts: _containers.RepeatedScalarFieldContainer[bytes]
@@ -72,4 +73,5 @@ class SplicedRecall(_message.Message):
     degraded: _containers.RepeatedScalarFieldContainer[str]
     explanations: _containers.RepeatedCompositeFieldContainer[_memory_pb2.Explanation]
     question: str
-    def __init__(self, text: _Optional[str] = ..., messages: _Optional[_Iterable[bytes]] = ..., facts: _Optional[_Iterable[bytes]] = ..., episodes: _Optional[_Iterable[bytes]] = ..., profile: _Optional[bytes] = ..., degraded: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[_memory_pb2.Explanation, _Mapping]]] = ..., question: _Optional[str] = ...) -> None: ...
+    tokens: int
+    def __init__(self, text: _Optional[str] = ..., messages: _Optional[_Iterable[bytes]] = ..., facts: _Optional[_Iterable[bytes]] = ..., episodes: _Optional[_Iterable[bytes]] = ..., profile: _Optional[bytes] = ..., degraded: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[_memory_pb2.Explanation, _Mapping]]] = ..., question: _Optional[str] = ..., tokens: _Optional[int] = ...) -> None: ...

@@ -287,7 +287,7 @@ class RecallRequest(_message.Message):
     def __init__(self, scope: _Optional[_Union[Scope, _Mapping]] = ..., query: _Optional[str] = ..., limit: _Optional[int] = ..., max_tokens: _Optional[int] = ..., min_score: _Optional[float] = ..., filter: _Optional[_Union[Filter, _Mapping]] = ..., explain: bool = ..., skip_graph: bool = ..., strict: bool = ..., at: _Optional[str] = ..., also: _Optional[_Iterable[_Union[Scope, _Mapping]]] = ...) -> None: ...
 
 class RecallResponse(_message.Message):
-    __slots__ = ("text", "messages", "facts", "episodes", "profile", "degraded", "explanations", "question", "shared")
+    __slots__ = ("text", "messages", "facts", "episodes", "profile", "degraded", "explanations", "question", "shared", "tokens")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     FACTS_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +297,7 @@ class RecallResponse(_message.Message):
     EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     QUESTION_FIELD_NUMBER: _ClassVar[int]
     SHARED_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
     text: str
     messages: _containers.RepeatedCompositeFieldContainer[Message]
     facts: _containers.RepeatedCompositeFieldContainer[Fact]
@@ -306,7 +307,8 @@ class RecallResponse(_message.Message):
     explanations: _containers.RepeatedCompositeFieldContainer[Explanation]
     question: str
     shared: _containers.RepeatedCompositeFieldContainer[RecallResponse]
-    def __init__(self, text: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ..., facts: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ..., episodes: _Optional[_Iterable[_Union[Episode, _Mapping]]] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., degraded: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ..., question: _Optional[str] = ..., shared: _Optional[_Iterable[_Union[RecallResponse, _Mapping]]] = ...) -> None: ...
+    tokens: int
+    def __init__(self, text: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ..., facts: _Optional[_Iterable[_Union[Fact, _Mapping]]] = ..., episodes: _Optional[_Iterable[_Union[Episode, _Mapping]]] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., degraded: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ..., question: _Optional[str] = ..., shared: _Optional[_Iterable[_Union[RecallResponse, _Mapping]]] = ..., tokens: _Optional[int] = ...) -> None: ...
 
 class Explanation(_message.Message):
     __slots__ = ("item_id", "signals")

@@ -28,7 +28,12 @@ class Recalls:
         scope = held.scope
         shown_bytes = scope.shown_bytes
         data = recall(scope, request, degraded)
-        if scope.shown_bytes != shown_bytes or scope.facts.used or scope.episodes.used:
+        if (
+            scope.shown_bytes != shown_bytes
+            or scope.facts.used
+            or scope.episodes.used
+            or len(scope.ledger.header.asked) != held.asked
+        ):
             self._sets.note_growth(held)
         return when_durable(held, data)
 

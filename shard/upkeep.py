@@ -134,7 +134,7 @@ def _freeze(scope: Scope, packed: dict[str, bytes], pack_id: str) -> list[cold.A
     entries = []
     for item_id, data in packed.items():
         entry = scope.facts.by_id.get(item_id) or scope.episodes.by_id.get(item_id)
-        if entry is None or entry.pack or entry.data != data:
+        if entry is None or entry.data != data or not cold.may_leave(scope, entry):
             return []
         entries.append(entry)
     cold.freeze(scope, entries, pack_id)

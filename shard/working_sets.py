@@ -38,11 +38,13 @@ class NotYetError(Exception):
 
 
 class WorkingSet:
-    __slots__ = ("counted_bytes", "rows", "scope", "swept")
+    __slots__ = ("asked", "counted_bytes", "rows", "scope", "swept")
 
     def __init__(self, scope: Scope, rows: ScopeRows) -> None:
         self.scope = scope
         self.rows = rows
+        self.asked = len(scope.ledger.header.asked)
+        """How many cold-start questions were stored when it was loaded or last tidied."""
         self.counted_bytes = 0
         self.swept = (0, 0)
         """The day and the number of facts when the archiver last looked at it."""
@@ -186,7 +188,7 @@ class WorkingSets:
             self.drop(key)
 
     def tidy(self, held: WorkingSet, *, leaving: bool = False) -> None:
-        """Store what makes the next load quick, and when items were last used."""
+        """Store what makes the next load quick, and what recalls have used and asked."""
         scope, rows = held.scope, held.rows
         if rows.closed or not (rows.exists and rows.is_ready and self._storage.owns(rows.name)):
             return
@@ -197,6 +199,9 @@ class WorkingSets:
                 rows.put_derived(INDEXES, scope.pack())
             scope.facts.store_use()
             scope.episodes.store_use()
+            if held.asked != len(scope.ledger.header.asked):
+                held.asked = len(scope.ledger.header.asked)
+                scope.ledger.changes[HEADER] = scope.ledger.header.SerializeToString()
             if changes := scope.ledger.changes:
                 scope.ledger.changes = {}
                 rows.commit(changes, wake_at=rows.wake_at, flagged=rows.flagged)

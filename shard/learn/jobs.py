@@ -12,7 +12,12 @@ from functools import partial
 
 from memshard.common.settings import Clock
 from memshard.protos import memory_pb2 as pb
-from memshard.protos.errors import DeadlineExceededError, FailedPreconditionError, MemshardError
+from memshard.protos.errors import (
+    DeadlineExceededError,
+    FailedPreconditionError,
+    MemshardError,
+    UnavailableError,
+)
 from memshard.shard.learn import compiler
 from memshard.shard.learn.apply import apply_extraction
 from memshard.shard.learn.batches import build_batch
@@ -138,8 +143,10 @@ class JobRunner:
                 await self._run(key, started)
                 self._report_progress(key)
         except Exception as error:
-            # The job is still stored, and the poll of wake times brings it up again.
-            _log.error("background work on a scope stopped", exc_info=error)
+            # The job is still stored, and the poll of wake times brings it up again, here or on
+            # the shard that the scope is moving to.
+            level = logging.DEBUG if isinstance(error, UnavailableError) else logging.ERROR
+            _log.log(level, "background work on a scope stopped", exc_info=error)
             await asyncio.sleep(1)
             self._report_progress(key)
         finally:

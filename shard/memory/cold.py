@@ -36,7 +36,7 @@ def choose(scope: Scope, unused_days: float, hot_nodes: int = HOT_NODES) -> list
         for entry in entries
         if entry.last_day <= cutoff_day
         and entry.used_days < _OFTEN_USED_DAYS
-        and _may_leave(scope, entry)
+        and may_leave(scope, entry)
     ]
     return [*unused, *_over_the_cap(scope, set(unused), hot_nodes)]
 
@@ -84,7 +84,7 @@ def _store(scope: Scope, entry: AnyEntry, item: pb.Fact | pb.Episode, pack_id: s
         scope.episodes.rewrite(entry, item)
 
 
-def _may_leave(scope: Scope, entry: AnyEntry) -> bool:
+def may_leave(scope: Scope, entry: AnyEntry) -> bool:
     if entry.pack or entry in scope.facts.always or entry in scope.episodes.grave:
         return False
     catalog = scope.messages.catalog
@@ -107,7 +107,7 @@ def _over_the_cap(scope: Scope, leaving: set[AnyEntry], hot_nodes: int) -> Itera
         # Go well under, so that the next write does not start this again.
         if len(degrees) < 0.9 * hot_nodes:
             return
-        if _may_leave(scope, entry):
+        if may_leave(scope, entry):
             yield entry
             for entity in entry.value[::2]:
                 degrees[entity] -= 1

@@ -20,14 +20,20 @@ HEADING_TOKENS = 5
 
 # A passage shorter than this says too little to be worth a line.
 _LEAST_PASSAGE_TOKENS = 60
+_IN_TAG = str.maketrans('"<', "'‹")
 _TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}memory)", re.IGNORECASE)
-_OPENING = re.compile(r'<memory of="[^\n]{0,600}">\s{1,4}' + re.escape(NOTICE))
+# A block that was cut off ends with its last item; one pasted on a single line, at its tag.
+_BLOCK = re.compile(
+    rf'<memory of="[^\n<]{{0,600}}">\s{{1,8}}{re.escape(NOTICE)}'
+    rf"(?:(?:[^<]++|<(?!/?memory))*+{CLOSING}|(?:\s*+(?:{'|'.join(HEADINGS)}|- [^\n]*+))*+)"
+)
 
 
 class ShownMessage(NamedTuple):
     id: str
     data: bytes
-    at_s: float
+    order: tuple[float, int]
+    """Time, then arrival."""
     lead: str
     """Date and speaker."""
     text: str
@@ -43,20 +49,13 @@ def one_line(text: str) -> str:
 
 
 def opening(kind: str, scope_id: str) -> str:
-    whose = kind if kind == "user" else f"{kind} {one_line(scope_id)[:80]}".replace('"', "'")
+    whose = kind if kind == "user" else f"{kind} {one_line(scope_id)[:80]}".translate(_IN_TAG)
     return f'<memory of="{whose}">\n{NOTICE}'
 
 
 def without_context(text: str) -> str:
     """Take out our own blocks, which an agent may have pasted into a turn."""
-    if NOTICE not in text:
-        return text
-    kept, start = [], 0
-    while found := _OPENING.search(text, start):
-        kept.append(text[start : found.start()])
-        end = text.find(CLOSING, found.end())
-        start = len(text) if end < 0 else end + len(CLOSING)
-    return "".join([*kept, text[start:]])
+    return _BLOCK.sub("", text) if NOTICE in text else text
 
 
 def fit_lines(lines: Sequence[Line], budget: int) -> tuple[list[str], int]:
@@ -71,11 +70,11 @@ def fit_lines(lines: Sequence[Line], budget: int) -> tuple[list[str], int]:
 
 def fit_messages(
     messages: Sequence[ShownMessage], budget: int, passage: Callable[[ShownMessage, int], Line]
-) -> list[str]:
-    """The best messages that fit, oldest first. Long ones shrink to their matching passage."""
+) -> tuple[list[str], int]:
+    """The best that fit, oldest first, and their tokens. Long ones shrink to a passage."""
     left = budget - HEADING_TOKENS
     longest = _longest_allowed([message.tokens for message in messages], left)
-    kept: list[tuple[float, str]] = []
+    kept: list[tuple[tuple[float, int], str]] = []
     for message in messages:
         line, tokens = message.line, message.tokens
         if tokens > longest or tokens > left:
@@ -84,10 +83,10 @@ def fit_messages(
                 continue
             line, tokens = passage(message, room)
         if tokens <= left:
-            kept.append((message.at_s, line))
+            kept.append((message.order, line))
             left -= tokens
-    kept.sort(key=lambda dated: dated[0])
-    return [line for _, line in kept]
+    kept.sort()
+    return [line for _, line in kept], budget - left if kept else 0
 
 
 def _longest_allowed(sizes: list[int], budget: int) -> int:

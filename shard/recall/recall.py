@@ -72,8 +72,10 @@ def recall(scope: Scope, request: pb.RecallRequest, degraded: list[str]) -> byte
             _EPISODES_SHARE,
         ),
     )
+    text, tokens = _word(scope, search, sections, [shown for shown, _ in messages], max_tokens)
     reply = internal_pb2.SplicedRecall(
-        text=_word(scope, search, sections, [shown for shown, _ in messages], max_tokens),
+        text=text,
+        tokens=tokens,
         messages=[shown.data + _with_score(score) for shown, score in messages],
         facts=[entry.data + _with_score(score) for entry, score in facts],
         episodes=[entry.data + _with_score(score) for entry, score in episodes],
@@ -146,7 +148,7 @@ def _word(
     sections: tuple[tuple[str, list[Line], float], ...],
     messages: list[ShownMessage],
     max_tokens: int,
-) -> str:
+) -> Line:
     opening, frame_tokens = scope.frame
     left = max_tokens - frame_tokens
     wanted_later = sum([message.tokens for message in messages]) + context.HEADING_TOKENS
@@ -160,9 +162,12 @@ def _word(
                 parts += (heading, *kept)
                 left -= spent
     passage = partial(wording.passage_line, scope, search.query)
-    if kept := context.fit_messages(messages, left, passage):
+    kept, spent = context.fit_messages(messages, left, passage)
+    if kept:
         parts += (context.MESSAGES, *kept)
-    return "\n".join((*parts, context.CLOSING)) if len(parts) > 1 else ""
+    if len(parts) == 1:
+        return "", 0
+    return "\n".join((*parts, context.CLOSING)), max_tokens - left + spent
 
 
 def _shrink(reply: internal_pb2.SplicedRecall) -> bytes:

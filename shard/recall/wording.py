@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from memshard.protos import memory_pb2 as pb
+from memshard.shard.memory.credentials import redact
 from memshard.shard.memory.episodes import EpisodeEntry
 from memshard.shard.memory.facts import ACCEPTED, FactEntry
 from memshard.shard.memory.jsontext import stored_object
@@ -37,7 +38,7 @@ def show_message(scope: Scope, position: int) -> ShownMessage:
     shown = ShownMessage(
         message.id,
         data,
-        scope.messages.catalog.times[position],
+        (scope.messages.catalog.times[position], position),
         lead,
         text,
         f'{lead}: "{text}"',
@@ -59,10 +60,11 @@ def mark_outdated(
     for entry in citing:
         if entry.end_s <= present_s and (entry.on_timeline or entry.state == pb.Fact.CORRECTED):
             fact = entry.read()
+            successor = scope.facts.by_id.get(fact.superseded_by)
+            if successor and successor.value == entry.value and successor.holds(present_s):
+                continue
             if any(source.message_id == shown.id for source in fact.sources):
-                stale.append(
-                    f"{scope.language.schema.predicate(fact.predicate).phrase} {fact.object}"
-                )
+                stale.append(_claim(scope, fact))
     if not stale:
         return shown
     mark = f" (outdated: {one_line('; '.join(stale))[:_MARK_CHARACTERS]})"
@@ -89,7 +91,7 @@ def fact_line(scope: Scope, entry: FactEntry) -> Line:
     predicate = scope.language.schema.predicate(fact.predicate)
     own = entry.value[0] == scope.facts.owner_key
     subject = f"The {scope.kind}" if own else _without_id(scope, fact.subject)
-    statement = f"{subject} {predicate.phrase} {_without_id(scope, fact.object)}"
+    statement = f"{subject} {_claim(scope, fact)}"
     notes = [fact.topic] if fact.topic and fact.topic != predicate.topic else []
     notes.append(f"{'on' if predicate.repeats else 'since'} {fact.valid_from[_DATE]}")
     if fact.valid_to and entry.state in ACCEPTED:
@@ -140,6 +142,15 @@ def show_profile(scope: Scope, present_s: float) -> ShownProfile:
         [_line(scope, part) for part in parts if part],
     )
     return shown
+
+
+def _claim(scope: Scope, fact: pb.Fact) -> str:
+    phrase = scope.language.schema.predicate(fact.predicate).phrase
+    # Only beside its predicate does a word show itself to be a password.
+    labelled = f"{phrase}: {fact.object}"
+    if (safe := redact(labelled)) != labelled:
+        return safe
+    return f"{phrase} {_without_id(scope, fact.object)}"
 
 
 def _without_id(scope: Scope, text: str) -> str:

@@ -164,3 +164,25 @@ def test_answers_are_the_same_from_a_cache_too_small_for_them_and_after_a_restar
         server.restart()
         assert answers(client) == evicting
         assert all("bicycle" in text for text, _ in evicting)
+
+
+def test_turns_of_one_call_are_shown_in_their_order_and_tokens_are_reported(user, count_tokens):
+    user.remember(["Which boat is yours?", "The boat, my boat, is Tern."], learn="off")
+    found = user.recall("boat Tern")
+    assert found.text.index("Which boat") < found.text.index("is Tern")
+    assert count_tokens(found.text) <= found.tokens <= 1500
+
+
+def test_pasted_block_is_not_searched_and_a_cut_off_one_hides_nothing_else(user):
+    user.add_fact("likes", "marzipan")
+    block = user.recall("marzipan").text
+    user.remember([f"{block} my kayak is red", block.removesuffix("</memory>") + "my bike is red"])
+    assert user.recall("marzipan").messages == []
+    text = user.recall("red").text
+    assert '"my kayak is red"' in text and '"my bike is red"' in text
+
+
+def test_password_stated_as_a_fact_stays_out_of_text(user):
+    user.add_fact("password", "swordfish")
+    found = user.recall("password")
+    assert found.facts and "swordfish" not in found.text
