@@ -4,7 +4,7 @@ from functools import partial
 
 from memshard.protos import internal_pb2
 from memshard.protos import memory_pb2 as pb
-from memshard.protos.errors import DataLossError
+from memshard.protos.errors import DataLossError, NotFoundError
 from memshard.shard import receipts
 from memshard.shard.calls import Call, Calls, Reply, settled
 from memshard.shard.handlers import sharing
@@ -22,24 +22,29 @@ class Deletions:
         self._calls = calls
 
     def forget(self, call: Call) -> Reply:
-        async def shipped(forgotten: Reply) -> bytes:
-            data = await settled(forgotten)
+        async def shipped() -> bytes:
+            try:
+                data = await settled(self._calls.run(call))
+            except NotFoundError:
+                # This may repeat a forget that the bucket did not take.
+                if _awaits_purge(self._rows(call.key)):
+                    await self._storage.try_to_ship()
+                raise
             await self._storage.try_to_ship()
             return data
 
-        return self._calls.later(shipped(self._calls.run(call)))
+        return self._calls.later(shipped())
 
     def forget_author(self, call: Call) -> Reply:
         """Part of an erase, which is final at once: the purge does not wait for its hour."""
 
-        async def purged(forgotten: Reply) -> bytes:
-            data = await settled(forgotten)
-            held = await self._sets.retry(call.key, partial(self._sets.get, call.key))
-            if held.rows.exists and pb.Removal.FromString(data).messages:
-                await held.rows.purge()
+        async def purged() -> bytes:
+            data = await settled(self._calls.run(call))
+            if _awaits_purge(rows := self._rows(call.key)):
+                await rows.purge()
             return data
 
-        return self._calls.later(purged(self._calls.run(call)))
+        return self._calls.later(purged())
 
     def erase(self, call: Call) -> Reply:
         return self._calls.later(self._erase(call))
@@ -50,8 +55,7 @@ class Deletions:
             held = await self._sets.retry(key, partial(self._sets.get, key))
         except DataLossError:
             # What cannot be read or counted can still be erased.
-            rows = self._storage.scope(self._storage.name_of(key))
-            return await self._destroy(call, rows, pb.Removal())
+            return await self._destroy(call, self._rows(key), pb.Removal())
         # Nothing is awaited from here until the scope is held, so the count is what gets erased.
         scope, request_id = held.scope, receipts.receipt_key(request)
         if request_id and (receipt := held.rows.receipt(request_id)) is not None:
@@ -67,6 +71,13 @@ class Deletions:
         self._sets.drop(call.key)
         await rows.erase(receipts.issue(receipts.receipt_key(call.request), _ERASE, removal))
         return _answer(call, removal)
+
+    def _rows(self, key: bytes) -> ScopeRows:
+        return self._storage.scope(self._storage.name_of(key))
+
+
+def _awaits_purge(rows: ScopeRows) -> bool:
+    return rows.head is not None and rows.head.purge_at is not None
 
 
 def _answer(call: Call, removal: pb.Removal) -> bytes:

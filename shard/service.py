@@ -20,6 +20,7 @@ from memshard.protos.operations import MEMORY, operations_of
 from memshard.protos.scopes import parse_key
 from memshard.shard.calls import Call, Calls, Reply, settled
 from memshard.shard.deletions import Deletions
+from memshard.shard.embedding import Embedding
 from memshard.shard.handlers import paging
 from memshard.shard.handlers.policy import Policy
 from memshard.shard.learn.jobs import JobRunner
@@ -28,6 +29,7 @@ from memshard.shard.memory.job_queue import COMPILE
 from memshard.shard.memory.schema import Schema
 from memshard.shard.memory.scope import Language, Scope
 from memshard.shard.memory.themes import Themes
+from memshard.shard.recall.embedder import Embedder
 from memshard.shard.recall.lexicon import Lexicon
 from memshard.shard.recalls import Recalls
 from memshard.shard.settings import EngineSettings
@@ -44,19 +46,22 @@ class ShardService:
         storage: Storage,
         language: Language,
         policy: Policy,
+        embedder: Embedder | None,
         settings: EngineSettings,
         clock: Clock,
     ) -> None:
         self.storage = storage
         self._policy = policy
+        self._embedder = embedder
         cache_bytes = int(settings.memory.cache_mb * MIB)
         self._sets = WorkingSets(storage, language, policy.learners, cache_bytes, clock)
         self._jobs = JobRunner(self._sets, policy.learners, policy.review_threshold, clock)
         self._sets.on_wake = self._jobs.wake_at
         unused_days = settings.storage.archive_after_days
-        self._upkeep = Upkeep(storage, self._sets, self._jobs, unused_days, clock)
+        embedding = Embedding(embedder, self._sets) if embedder else None
+        self._upkeep = Upkeep(storage, self._sets, self._jobs, embedding, unused_days, clock)
         self._calls = Calls(self._sets, policy)
-        recalls = Recalls(self._sets, self._calls, settings.memory.archive_timeout_s)
+        recalls = Recalls(self._sets, self._calls, embedder, settings.memory.archive_timeout_s)
         deletions = Deletions(storage, self._sets, self._calls)
         self._special: dict[str, Callable[[Call], Reply]] = {
             "Recall": recalls.run,
@@ -85,14 +90,18 @@ class ShardService:
         except ValueError as error:
             raise InvalidArgumentError(str(error)) from None
         policy = Policy(open_learners(learn, schema, themes), learn.review_threshold)
+        language = Language(Lexicon.load(), schema, themes)
+        embedder = Embedder.open(settings.embedder)
         storage = await Storage.open(directory, shard, bucket, settings.storage, clock)
-        return cls(storage, Language(Lexicon.load(), schema, themes), policy, settings, clock)
+        return cls(storage, language, policy, embedder, settings, clock)
 
     async def close(self) -> None:
         await self._calls.close()
         await self._jobs.close()
         await self._upkeep.close()
         await self._policy.learners.close()
+        if self._embedder:
+            await self._embedder.close()
         await self.storage.close()
 
     def handle(self, method: str, key: bytes, body: bytes) -> Reply:

@@ -2,10 +2,12 @@
 
 import argparse
 from dataclasses import dataclass, field
+from typing import Any
 
 from memshard.common.settings import load, setting
 from memshard.protos.errors import InvalidArgumentError
 from memshard.shard.learn.settings import LearnSettings
+from memshard.shard.recall.embedder_settings import EmbedderSettings
 from memshard.shard.storage.storage import StorageSettings
 
 
@@ -25,6 +27,7 @@ class MemorySettings:
 class EngineSettings:
     memory: MemorySettings = field(default_factory=MemorySettings)
     learn: LearnSettings = field(default_factory=LearnSettings)
+    embedder: EmbedderSettings = field(default_factory=EmbedderSettings)
     storage: StorageSettings = field(default_factory=StorageSettings)
 
     @property
@@ -32,10 +35,9 @@ class EngineSettings:
         return tuple(vars(self).values())
 
 
-ENGINE_SETTINGS = (MemorySettings, LearnSettings, StorageSettings)
+ENGINE_SETTINGS = (MemorySettings, LearnSettings, EmbedderSettings, StorageSettings)
 
 
 def load_engine_settings(flags: argparse.Namespace | None = None) -> EngineSettings:
-    return EngineSettings(
-        load(MemorySettings, flags), load(LearnSettings, flags), load(StorageSettings, flags)
-    )
+    parts: list[Any] = [load(part, flags) for part in ENGINE_SETTINGS]
+    return EngineSettings(*parts)

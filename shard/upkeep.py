@@ -9,6 +9,7 @@ from typing import Any
 
 from memshard.common.settings import Clock
 from memshard.protos import internal_pb2
+from memshard.shard.embedding import Embedding
 from memshard.shard.learn.jobs import JobRunner
 from memshard.shard.memory import cold
 from memshard.shard.memory.facts import FactEntry
@@ -26,11 +27,18 @@ _log = logging.getLogger(__name__)
 
 class Upkeep:
     def __init__(
-        self, storage: Storage, sets: WorkingSets, jobs: JobRunner, unused_days: float, clock: Clock
+        self,
+        storage: Storage,
+        sets: WorkingSets,
+        jobs: JobRunner,
+        embedding: Embedding | None,
+        unused_days: float,
+        clock: Clock,
     ) -> None:
         self._storage = storage
         self._sets = sets
         self._jobs = jobs
+        self._embedding = embedding
         self._unused_days = unused_days
         self._clock = clock
         self._tasks: dict[tuple[str, bytes], asyncio.Task[None]] = {}
@@ -82,6 +90,9 @@ class Upkeep:
                 if build := index.background_work():
                     self._spawn("index", scope.key, partial(self._build_index, held, build))
                     break
+        embedding = self._embedding
+        if embedding and ("embed", scope.key) not in self._tasks and embedding.is_behind(scope):
+            self._spawn("embed", scope.key, partial(embedding.catch_up, scope.key))
         mark = scope.facts.today, len(scope.facts) // _SWEEP_EVERY_FACTS
         if held.swept != mark and ("sweep", scope.key) not in self._tasks:
             held.swept = mark

@@ -77,6 +77,11 @@ class WorkingSets:
     def __len__(self) -> int:
         return len(self._cached)
 
+    def cached(self, key: bytes) -> WorkingSet | None:
+        """Without loading it, and without counting as a use."""
+        held = self._cached.get(key)
+        return held if held and held.rows.is_ready else None
+
     def get(self, key: bytes) -> WorkingSet:
         """Raises NotYetError while the scope loads, or is in the bucket, or is being erased."""
         held = self._cached.get(key)

@@ -64,6 +64,7 @@ class Scope:
         """Messages that a recall has returned, ready for the next one."""
         self.shown_bytes = 0
         self.shown_profile: ShownProfile | None = None
+        self.has_unpacked_vectors = False
         self._packed = len(messages) + len(facts) + len(episodes), self.ledger.header.edits
 
     def load(self) -> Iterator[None]:
@@ -180,12 +181,16 @@ class Scope:
         """Packing costs the whole scope, so the unpacked tail may grow in proportion to it."""
         if self.ledger.holds_removed:
             return False
+        # An embedder's vectors cost a model call to make again.
+        if leaving and self.has_unpacked_vectors:
+            return True
         count, edits = self._packed
         total = self._indexed()
         tail = total - count if edits == self.ledger.header.edits else total
         return tail >= max(_LEAST_TAIL_TO_PACK, total // (64 if leaving else 8))
 
     def pack(self) -> bytes:
+        self.has_unpacked_vectors = False
         self._packed = self._indexed(), self.ledger.header.edits
         return rows_pb2.PackedIndexes(
             edits=self.ledger.header.edits,

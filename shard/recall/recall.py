@@ -23,6 +23,7 @@ from memshard.shard.memory.selection import item_test
 from memshard.shard.recall import context, wording
 from memshard.shard.recall.context import Line, ShownMessage
 from memshard.shard.recall.layers import Search, find_episodes, find_facts, find_messages
+from memshard.shard.recall.lexicon import Embedding
 
 T = TypeVar("T")
 E = TypeVar("E", FactEntry, EpisodeEntry)
@@ -38,10 +39,13 @@ _with_score = partial(struct.Struct("<Bf").pack, pb.Message.SCORE_FIELD_NUMBER <
 _log = logging.getLogger(__name__)
 
 
-def recall(scope: Scope, request: pb.RecallRequest, degraded: list[str]) -> bytes:
+def recall(
+    scope: Scope, request: pb.RecallRequest, embedding: Embedding | None, degraded: list[str]
+) -> bytes:
     """`degraded` names what the caller has already given up on, and gains what fails here."""
     wanted = scope.filter(request.filter) if request.HasField("filter") else None
     search = _plan(scope, request, wanted)
+    search.query.embedding = embedding
     max_tokens = request.max_tokens if request.HasField("max_tokens") else DEFAULT_MAX_TOKENS
     limits.check_count("max_tokens", max_tokens, limits.TEXT_TOKENS)
     asked_s = scope.time("at", request.at).timestamp() if request.at else scope.now
