@@ -30,13 +30,14 @@ from memshard.shard.recall.vectors import (
 )
 
 # By default an item needs this much match, by word and meaning together, to be returned.
-FLOOR = 0.2
+FLOOR = 0.15
 # Rarity is judged as if the scope held this many more items, so that it works from the first.
 _UNSEEN_ITEMS = 20
 # Of a word that frames the question, or whose job another signal does: "Bill" may be a speaker,
 # but may also be a bill.
 _MUTED_WEIGHT = 0.2
 _ABSENT_WEIGHT = 0.7
+_RELATED_WEIGHT = 0.45
 # Keyword matches are divided by this power of the whole query's weight. At 1 a match would be
 # the share of the query, and a long query could not be answered by one rare word.
 _QUERY_LENGTH_POWER = 0.35
@@ -99,6 +100,10 @@ class _Model:
 def _capacity(items: int) -> int:
     step = max(4, 1 << items.bit_length() >> 4)
     return (items // step + 1) * step
+
+
+def _rarity(positions: bytes, items: int) -> float:
+    return math.log(items / (len(positions) / 4 + 0.5))
 
 
 class Corpus:
@@ -197,7 +202,7 @@ class Corpus:
         loud = False
         for word in query.sought:
             positions = find(word.key)
-            rarity = math.log(total / (len(positions) / POSITION.itemsize + 0.5))
+            rarity = _rarity(positions, total)
             if word.cues & FRAMING or word.text in muted:
                 rarity *= _MUTED_WEIGHT
             else:
@@ -208,6 +213,10 @@ class Corpus:
             else:
                 rarity *= _ABSENT_WEIGHT
             rarities.append(rarity)
+        for key in query.related:
+            if positions := find(key):
+                holders.append(positions)
+                weights.append(_RELATED_WEIGHT * _rarity(positions, total))
         if holders:
             # Words are muted only in favour of others.
             gain = 1 if loud else 1 / _MUTED_WEIGHT
@@ -253,7 +262,7 @@ class Corpus:
 
     def chance_match(self) -> float:
         """The match by meaning that the best of this many unrelated items reaches by chance."""
-        return FLOOR + 0.022 * math.log(self._live_items or 1)
+        return 0.18 + 0.024 * math.log(self._live_items or 1)
 
     def eligible(self, allowed: Mask | None) -> Mask:
         """Which rows may be returned."""

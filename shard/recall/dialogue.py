@@ -1,4 +1,7 @@
-"""Who said each message, when, and next to which others. Links close over a removed message."""
+"""Who said each message, when, and next to which others. Links close over a removed message.
+
+Only an exchange between speakers makes context: one speaker's run of notes may be about anything.
+"""
 
 import msgspec
 import numpy as np
@@ -10,7 +13,7 @@ from memshard.shard.recall.lexicon import Lexicon
 # Rows of `Dialogue.table`, which has a column for each message. The first ones hold positions.
 ASKED = 0  # as HEARD, if it asks something
 SELF = 1
-EARLIER = 2  # the speaker's own message before, if at most one other lies between
+EARLIER = 2  # the speaker's own message before HEARD
 REPLY = 3  # the message after, if by someone else
 HEARD = 4  # the message before, if by someone else
 CONTEXT_LINKS = 5
@@ -137,7 +140,7 @@ class Dialogue:
             opens = is_exchange and before == NONE
             table[TRAITS, first] = bits & ~traits.OPENS | traits.OPENS * opens
         if second != NONE:
-            earlier = before if is_exchange else first
+            earlier = before if is_exchange else NONE
             table[PREVIOUS, second] = first
             table[HEARD, second] = first if is_exchange else NONE
             table[ASKED, second] = first if is_exchange and bits & traits.ASKS else NONE

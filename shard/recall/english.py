@@ -86,3 +86,31 @@ _IRREGULAR = """
     wife wives, win won, woman women, write wrote written
 """
 BASE_FORMS = {form: row.split()[0] for row in _IRREGULAR.split(",") for form in row.split()[1:]}
+
+# Where a question about someone's life and its answer tend to use different words, and static
+# vectors do not bridge them: "where does she live?", "I moved to Porto".
+_ANSWER_WORDS = """
+    live reside city town: move based relocate live,
+    job profession occupation career employer: work job hire promote,
+    eat food diet meal dinner: allergic vegetarian vegan eat,
+    health illness sick medical: doctor diagnose allergic pain,
+    medication medicine: pill prescribe dose,
+    pet: dog cat puppy kitten,
+    child kid: son daughter kid child,
+    sibling: sister brother,
+    parent: mother father mom dad,
+    spouse partner marry: wife husband wedding,
+    age old: born birthday,
+    travel vacation holiday: trip visit fly,
+    education degree: study graduate university college,
+    language: speak fluent,
+    car vehicle: drive car,
+    hobby pastime: enjoy hobby,
+    favorite favourite: favorite favourite love,
+    buy purchase: buy purchase order
+"""
+ANSWER_WORDS = {
+    asked: row.partition(":")[2].split()
+    for row in _ANSWER_WORDS.split(",")
+    for asked in row.partition(":")[0].split()
+}

@@ -25,7 +25,7 @@ from memshard.shard.recall.folding import split_chunk
 # The table was trained so that its leading columns work alone; 128 rank as well as all 256.
 DIMENSIONS = 128
 # Raise this with any change to folding, the word lists or what an index packs.
-_LAYOUT = 2
+_LAYOUT = 3
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
 _TOKENIZER_FILE = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
 
@@ -63,6 +63,7 @@ class Query:
     words: list[str]  # folded and in order, stop words included
     terms: list[str]  # distinct stems, without stop words
     sought: list[Word]  # what is matched: the terms, or the stop words if there is nothing else
+    related: list[int]  # keys of words that an answer may use instead
     cues: int
     vectors: NDArray[np.float32]  # a row for each sought word
     embedding: Embedding | None = None
@@ -96,6 +97,10 @@ class Lexicon:
         self._words = _Cache(self._new_word, _CACHED_WORDS)
         self._chunks = _Cache(self._new_chunk, _CACHED_CHUNKS)
         self._token_counts = _Cache(self._new_token_count, _CACHED_CHUNKS)
+        self._answer_words = {
+            self._words[asked].stem: [self._words[answer] for answer in answers]
+            for asked, answers in english.ANSWER_WORDS.items()
+        }
 
     @classmethod
     def load(cls) -> Self:
@@ -130,7 +135,11 @@ class Lexicon:
         if "how" in words[:-1] and words[words.index("how") + 1] in english.AMOUNT_WORDS:
             cues |= english.AMOUNT
         sought = list((terms or {word.stem: word for word in analysed}).values())
-        return Query(words, list(terms), sought, cues, self.vectors(sought))
+        related: list[int] = []
+        if not self._answer_words.keys().isdisjoint(terms):
+            answers = [word for stem in terms for word in self._answer_words.get(stem, ())]
+            related = list({word.key: None for word in answers if word.stem not in terms})
+        return Query(words, list(terms), sought, related, cues, self.vectors(sought))
 
     def vectors(self, words: list[Word]) -> NDArray[np.float32]:
         """One row a word."""

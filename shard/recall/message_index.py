@@ -33,7 +33,7 @@ from memshard.shard.recall.vectors import Floats, Mask, Rows, highest, pick
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
 # The rows of a table of matches, each with what it counts towards the floor. The first four follow
-# the dialogue's links. A speaker's earlier note and the rest of the conversation never make a
+# the dialogue's links. A speaker's earlier turn and the rest of the conversation never make a
 # message relevant by themselves.
 _MATCHES = {
     "question_before": 0.6,
@@ -47,6 +47,9 @@ _MATCHES = {
 _CONVERSATION, _WORDS_NEARBY, _DATE_MATCH = 4, 5, 6
 _MIX = np.array([[CONTEXT.get(name, 1) for name in _MATCHES], [*_MATCHES.values()]], np.float32)
 _FLOOR = np.array(FLOOR, np.float32)
+# A message under the floor is seen only with `min_score`, and must not pass that on its
+# conversation's merit.
+_FACTORS = FACTORS | {"unrelated": 0.3}
 
 # People tell of a day shortly before it, or up to a week later.
 _DAYS_BEFORE, _DAYS_AFTER = 2, 7
@@ -121,16 +124,16 @@ class MessageIndex(Index):
         rows = self._candidates(request, limit, eligible) if corpus.is_large else None
         matches = self._matches(request, rows)
         mixed = _MIX.dot(matches)
+        related = mixed[1] >= _FLOOR
         if min_score is not None:
+            mixed[0, ~related] *= _FACTORS["unrelated"]
             wanted = pick(eligible, rows)
         elif (
             request.probe.holders
             or request.period
             or matches[dialogue.SELF].max() >= corpus.chance_match()
         ):
-            wanted = mixed[1] >= _FLOOR
-            if allowed is not None:
-                wanted &= pick(eligible, rows)
+            wanted = related if allowed is None else related & pick(eligible, rows)
         else:
             return [], []
         strengths = self._factors(request, rows)
@@ -150,13 +153,14 @@ class MessageIndex(Index):
             }
             for name, applies in signals.factors.items():
                 if applies[position]:
-                    parts[name] = sum(parts.values()) * (FACTORS[name] - 1)
+                    parts[name] = sum(parts.values()) * (_FACTORS[name] - 1)
             explanations.append(as_score_parts(parts))
         return explanations
 
     def signals(self, query: Query, *, now: float) -> Signals:
         request = self._request(query, now)
-        context = dict(zip(_MATCHES, self._matches(request, None), strict=True))
+        unweighted = self._matches(request, None)
+        context = dict(zip(_MATCHES, unweighted, strict=True))
         keywords = self._corpus.by_words(request.keywords, None)
         matches = {"keywords": keywords, "meaning": context.pop("own") - keywords}
         table = self._dialogue.table
@@ -168,6 +172,7 @@ class MessageIndex(Index):
             factors["speaker"] = np.isin(table[dialogue.SPEAKER], request.speakers)
         if request.near_period is not None:
             factors["date"] = request.near_period
+        factors["unrelated"] = _MIX.dot(unweighted)[1] < _FLOOR
         return Signals(matches | context, factors)
 
     def pack(self) -> bytes:

@@ -38,9 +38,9 @@ def _hits(text: str, words: list[Word]) -> list[tuple[int, int, int, float]]:
     folded = folded.lower()
     hits = []
     for number, word in enumerate(words):
-        # A stem may end in a letter that its words lack: "studi" for "study" and "studies".
-        is_prefix = word.text.startswith(word.stem) or not word.text or len(word.stem) < 4
-        needle = word.stem if is_prefix else word.stem[:-1]
+        # A stem may end in a letter that its words lack: "studi" for "study", "bake" for "baking".
+        is_open_ended = len(word.stem) > 3 and word.stem.endswith(("i", "e"))
+        needle = word.stem[:-1] if is_open_ended else word.stem
         starts = _word_starts(folded, needle) or _word_starts(folded, word.text or needle)
         hits += [(at, at + len(needle), number, 1 + 1 / len(starts)) for at in starts]
     return sorted(hits)

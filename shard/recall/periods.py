@@ -6,6 +6,8 @@ from memshard.shard.recall.english import COUNTS, MONTHS, WEEKDAYS
 
 _DAY_SECONDS = 86_400
 _EPOCH = date(1970, 1, 1).toordinal()
+# Keeps every year that is worked out from today within what `date` can hold.
+_FARTHEST_DAYS = 500_000
 _UNIT_DAYS = {"day": 1, "week": 7, "weekend": 7, "month": 30, "year": 365}
 # "May" and "march" are also verbs, and "Jan" is a name: alone, a month needs one of these.
 _BEFORE_MONTH = frozenset(
@@ -29,7 +31,7 @@ def day_number(at: date) -> int:
 
 def named_period(words: list[str], now: float) -> Period | None:
     """The first and last day, counted from 1970, of the most exact period in folded `words`."""
-    today = int(now // _DAY_SECONDS)
+    today = min(max(int(now // _DAY_SECONDS), -_FARTHEST_DAYS), _FARTHEST_DAYS)
     padded = ["", "", "", *words, "", ""]
     vague = None
     for at, word in enumerate(words, start=3):

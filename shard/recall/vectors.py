@@ -97,7 +97,7 @@ class Vectors:
             found, start = np.empty(0, np.intp), 0
         unseen = np.arange(start, items)
         if eligible is not None:
-            unseen = eligible[start:items].nonzero()[0] + start
+            unseen = unseen[eligible[start:items]]
         if not len(unseen):
             return found
         return np.concatenate([found, unseen[highest(self.cosines(query, unseen), count)]])
