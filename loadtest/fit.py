@@ -74,7 +74,7 @@ def fit(
     """A weight for each of _SIGNALS, by a softmax loss over each question's messages."""
     shares = [(1 - _LONGMEMEVAL_SHARE) / len(locomo)] * len(locomo)
     shares += [_LONGMEMEVAL_SHARE / len(longmemeval)] * len(longmemeval)
-    loss = _Loss([*locomo, *longmemeval], shares)
+    loss = Loss([*locomo, *longmemeval], shares)
     # Parameters are logarithms. The last is the softmax's sharpness, which no ranking needs.
     ranges = [(1.0, 1.0)] * 2 + [(1e-3, 4.0)] * len(CONTEXT) + [_FACTOR_RANGE] * len(FACTORS)
     for name in without:
@@ -86,7 +86,7 @@ def fit(
     return weights
 
 
-class _Loss:
+class Loss:
     def __init__(self, batch: Sequence[Example], shares: Sequence[float]) -> None:
         signals = np.concatenate([example.signals for example in batch], axis=1)
         self._matches, self._factors = np.split(signals, [len(_MATCHES)])

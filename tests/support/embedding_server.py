@@ -39,7 +39,7 @@ class Embeddings:
     def _vector(self, model, text):
         # As with some real models, all texts lie close together.
         vector = np.full(self.size, 3.0)
-        for word in re.findall(r"\w+", text.lower()):
+        for word in re.findall(r"\w{4,}", text.lower()):
             seed = zlib.crc32(f"{model} {SYNONYMS.get(word, word)}".encode())
             vector += np.random.default_rng(seed).normal(size=self.size)
         return vector.tolist()
