@@ -4,11 +4,12 @@ Rows stay sealed by the scope's own key, so destroying that key also ends every 
 """
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from memshard.common.bucket import Bucket
 from memshard.protos.errors import DataLossError
 from memshard.protos.limits import MIB
 from memshard.shard.storage import documents, tables
@@ -59,18 +60,23 @@ async def write_image(
     return folder
 
 
-async def read_manifest(scopes: "Scopes", name: bytes, folder: str) -> Image:
-    image = documents.decode(Image, await fetch(scopes.bucket, f"{folder}/manifest"), folder)
+async def read_manifest(bucket: Bucket, name: bytes, folder: str) -> Image:
+    image = documents.decode(Image, await fetch(bucket, f"{folder}/manifest"), folder)
     if image.name != name:
         raise DataLossError(f"{folder} is the image of another scope")
     return image
 
 
-async def load_rows(scopes: "Scopes", folder: str, image: Image) -> None:
-    """Log the image's records. They count once the caller has logged a head that points to them."""
+async def read_rows(bucket: Bucket, folder: str, image: Image) -> AsyncIterator[list[Row]]:
     for number, digest in enumerate(image.chunks):
-        data = await fetch(scopes.bucket, f"{folder}/{number}")
+        data = await fetch(bucket, f"{folder}/{number}")
         if digest_of(data) != digest:
             raise DataLossError(f"{folder}/{number} in the bucket is damaged")
+        yield msgspec.msgpack.decode(data, type=list[Row])
+
+
+async def load_rows(scopes: "Scopes", folder: str, image: Image) -> None:
+    """Log the image's records. They count once the caller has logged a head that points to them."""
+    async for rows in read_rows(scopes.bucket, folder, image):
         scopes.writer.check_room()
-        await scopes.writer.add(dict(msgspec.msgpack.decode(data, type=list[Row])), name=image.name)
+        await scopes.writer.add(dict(rows), name=image.name)

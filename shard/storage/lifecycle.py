@@ -157,7 +157,7 @@ class Lifecycle:
         elif scope.generation is None:
             await self._scopes.fetch_key(scope.name, head.generation)
             if folder := head.idle_image:
-                image = await images.read_manifest(self._scopes, scope.name, folder)
+                image = await images.read_manifest(self._scopes.bucket, scope.name, folder)
                 await images.load_rows(self._scopes, folder, image)
                 scope.check_open()
                 now = self._scopes.clock()

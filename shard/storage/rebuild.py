@@ -51,8 +51,11 @@ async def load_snapshot(
 
 async def gather_keys(
     store: Store, keys: KeyStore, history: History, source: KeyReader | None = None
-) -> None:
-    """Copy the key of each scope in `store`, and no other: the rest may have been destroyed."""
+) -> int:
+    """Copy the key of each scope in `store`, and no other: the rest may have been destroyed.
+
+    Returns the number of scopes whose key was not found.
+    """
     # Read first: a bundle is deleted only once each of its keys has its own object.
     bundles = (await read_bundles(history)).values()
     bundled = {(key.name, key.generation): key.wrapped for data in bundles for key in keys_in(data)}
@@ -65,8 +68,12 @@ async def gather_keys(
         wrapped = wrapped or bundled.get((name, head.generation))
         return WrappedKey(name, head.generation, wrapped) if wrapped else None
 
+    missing = 0
     for page in store.pages(tables.HEADS):
-        keys.add(filter(None, await for_each(find, page)))
+        found = await for_each(find, page)
+        keys.add(filter(None, found))
+        missing += found.count(None)
+    return missing
 
 
 async def _download(history: History, snapshot: Snapshot, path: Path) -> None:

@@ -100,6 +100,8 @@ async def _recover(
     store = await _open_store(volume, history, keys, settings)
     cleanup.callback(store.close)
     log = _catch_up(volume, store, settings, cleanup)
+    if not volume.key_file.stat().st_size:
+        await gather_keys(store, keys, history)
 
     if is_restored:
         # Whatever the old process went on to forget would come back.

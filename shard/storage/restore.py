@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -50,6 +51,7 @@ class RestoreReport:
     sequence: int
     scopes_rolled_forward: int
     damage: str | None
+    scopes_without_key: int
 
 
 class _Source:
@@ -135,6 +137,12 @@ async def _build(
     snapshots = await history.snapshots()
     # A snapshot's time is cut to the second.
     usable = [s for s in snapshots if point.includes(s.sequence, s.time + 1)]
+    if not usable and snapshots and await history.first_restorable():
+        oldest = snapshots[0]
+        raise FailedPreconditionError(
+            f"the backups go back only to sequence {oldest.sequence}, at "
+            f"{datetime.fromtimestamp(oldest.time + 1, UTC).isoformat()}"
+        )
     source.last = await history.last_sequence()
     with contextlib.ExitStack() as cleanup:
         store = await load_snapshot(history, usable, volume.db, settings.rocksdb_cache_mb)
@@ -159,6 +167,9 @@ async def _build(
             replay(store, wanted)
             progress(store.sequence, source.last)
             if len(wanted) < len(groups):
+                if not store.sequence:
+                    began = datetime.fromtimestamp(groups[0].time, UTC).isoformat()
+                    raise FailedPreconditionError(f"the log begins with sequence 1, at {began}")
                 break
         reached = store.sequence
         if reached < point.sequence < math.inf and point.time == math.inf and not source.damage:
@@ -169,9 +180,10 @@ async def _build(
             if newest.ring_version > store.number(tables.RING_VERSION):
                 raise _before_move(snapshots[-1].sequence)
         rolled = await _roll_forward(source, store, own_log())
-        await _copy_keys(source, store, volume)
+        keyless = await _copy_keys(source, store, volume)
         await store.flush()
-    return RestoreReport(base, reached, rolled, str(source.damage) if source.damage else None)
+    damage = str(source.damage) if source.damage else None
+    return RestoreReport(base, reached, rolled, damage, keyless)
 
 
 async def _roll_forward(source: _Source, store: Store, log: Log) -> int:
@@ -204,7 +216,7 @@ async def _roll_forward(source: _Source, store: Store, log: Log) -> int:
     return len(last_deletion)
 
 
-async def _copy_keys(source: _Source, store: Store, volume: Volume) -> None:
+async def _copy_keys(source: _Source, store: Store, volume: Volume) -> int:
     with contextlib.ExitStack() as cleanup:
         keys = cleanup.enter_context(contextlib.closing(KeyStore(volume.key_file, volume.disk)))
         reader = None
@@ -212,7 +224,7 @@ async def _copy_keys(source: _Source, store: Store, volume: Volume) -> None:
             file = os.open(source.volume.key_file, os.O_RDONLY)
             cleanup.callback(os.close, file)
             reader = KeyReader(file)
-        await gather_keys(store, keys, source.history, reader)
+        return await gather_keys(store, keys, source.history, reader)
 
 
 def _before_move(sequence: int) -> FailedPreconditionError:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from memshard.protos.errors import UnavailableError
+from memshard.protos.errors import DataLossError, UnavailableError
 from memshard.shard.storage import log_format, receipts, tables
 from memshard.shard.storage.key_store import WrappedKey
 from memshard.shard.storage.sealing import KEY_BYTES, Sealer
@@ -317,6 +317,9 @@ class ScopeRows:
     def _idle_label(self, head: Head) -> bytes | None:
         self.check_open()
         generation = self._scopes.local_generation(self.name, head.generation)
+        if generation is None and not self._scopes.has_key(self.name):
+            is_lost = head.generation in self._scopes.lost_keys
+            raise lost_key() if is_lost else UnavailableError("a scope's key is being fetched")
         if generation is None or head.idle_image is None:
             raise _not_ready()
         return head.idle_label and generation.sealer.open(
@@ -329,6 +332,10 @@ class ScopeRows:
         if self.head is not None:
             raise _not_ready()
         return None
+
+
+def lost_key() -> DataLossError:
+    return DataLossError("a scope's data key is missing or damaged, and it was not erased")
 
 
 def _not_ready() -> UnavailableError:

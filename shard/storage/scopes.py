@@ -14,7 +14,7 @@ from memshard.shard.storage.key_store import WrappedKey
 from memshard.shard.storage.lifecycle import Lifecycle
 from memshard.shard.storage.packs import Packs
 from memshard.shard.storage.recovery import Recovered
-from memshard.shard.storage.scope_rows import Generation, ScopeRows
+from memshard.shard.storage.scope_rows import Generation, ScopeRows, lost_key
 from memshard.shard.storage.settings import DAY_S, HOUR_S, StorageSettings
 from memshard.shard.storage.writer import Writer
 
@@ -44,6 +44,9 @@ class Scopes:
             weakref.WeakValueDictionary()
         )
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._mending: set[bytes] = set()
+        self.lost_keys: set[bytes] = set()
+        """The generations whose key was in neither the directory nor the bucket."""
 
     def get(self, name: bytes) -> ScopeRows:
         scope = self._live.get(name)
@@ -78,20 +81,42 @@ class Scopes:
     def local_generation(self, name: bytes, generation: bytes) -> Generation | None:
         """None if the local copy of the key is missing or damaged: the bucket has another."""
         wrapped = self.keys.get(name, generation)
-        if wrapped is not None:
-            with contextlib.suppress(DataLossError):
-                key = self.keyring.data_keys.open(name + generation, wrapped)
-                return Generation.of(name, generation, key)
-        return None
+        return None if wrapped is None else self._unwrap(name, generation, wrapped)
+
+    def _unwrap(self, name: bytes, generation: bytes, wrapped: bytes) -> Generation | None:
+        try:
+            key = self.keyring.data_keys.open(name + generation, wrapped)
+        except DataLossError:
+            return None
+        return Generation.of(name, generation, key)
+
+    def has_key(self, name: bytes) -> bool:
+        """If the local copy is missing or damaged, this starts to fetch the bucket's."""
+        head = self.store.head(name)
+        if head is None or self.local_generation(name, head.generation):
+            return True
+        if name not in self._mending and head.generation not in self.lost_keys:
+            self._mending.add(name)
+            self.spawn(self._mend_key(name))
+        return False
+
+    async def _mend_key(self, name: bytes) -> None:
+        try:
+            async with self.exclusive(name):
+                if (head := self.store.head(name)) and self.owns(name):
+                    await self.fetch_key(name, head.generation)
+                    self.get(name).refresh()
+        finally:
+            self._mending.discard(name)
 
     async def fetch_key(self, name: bytes, generation: bytes) -> None:
         if self.local_generation(name, generation) is None:
             await self.backup.join()
             await self.backup.keys.single_out(name)
             wrapped = await self.bucket.get(tables.key_path(name, generation))
-            if wrapped is None:
-                raise DataLossError("the scope's data key is missing, and it was not erased")
-            self.keyring.data_keys.open(name + generation, wrapped)
+            if wrapped is None or not self._unwrap(name, generation, wrapped):
+                self.lost_keys.add(generation)
+                raise lost_key()
             await self.writer.run(lambda: self.keys.add([WrappedKey(name, generation, wrapped)]))
 
 

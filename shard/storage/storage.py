@@ -149,7 +149,8 @@ class Storage:
             self._writer.wake_floor = min(self._writer.wake_floor, key)
             if key > end or len(names) >= limit:
                 break
-            if self.owns(name := key[-tables.NAME_BYTES :]):
+            # A scope that cannot be opened must not hold up the others' work.
+            if self.owns(name := key[-tables.NAME_BYTES :]) and self._scopes.has_key(name):
                 names.append(name)
         return names
 
@@ -178,13 +179,15 @@ class Storage:
 
     async def try_to_ship(self) -> None:
         """`ship` for a deletion, whose caller must learn soon that a restore could undo it."""
-        try:
-            await asyncio.wait_for(self.ship(), _DELETION_SHIPMENT_TIMEOUT_S)
-        except (UnavailableError, TimeoutError) as error:
+        wanted = self._store.sequence
+        if not self._upkeep.is_shipping_failing:
+            with contextlib.suppress(UnavailableError, TimeoutError):
+                await asyncio.wait_for(self.ship(), _DELETION_SHIPMENT_TIMEOUT_S)
+        if self._backup.shipped < wanted:
             raise UnavailableError(
                 "it is gone from every answer, but the bucket has not recorded that yet, so a "
                 "restore could bring it back: repeat the call to be sure"
-            ) from error
+            )
 
     async def snapshot(self) -> None:
         """Upload a snapshot, then prune the backups that have aged out."""

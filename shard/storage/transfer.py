@@ -89,7 +89,7 @@ class Transfer:
         # Whatever is here is from an interrupted load, or from when this shard last owned it.
         await self._clear(name)
         if folder is not None:
-            image = await images.read_manifest(scopes, name, folder)
+            image = await images.read_manifest(scopes.bucket, name, folder)
             await images.load_rows(scopes, folder, image)
             if head := image.head:
                 await scopes.fetch_key(name, head.generation)

@@ -43,6 +43,10 @@ class Upkeep:
         return self._has_checked_in and not self._failing & {"shipping", "claim check"}
 
     @property
+    def is_shipping_failing(self) -> bool:
+        return "shipping" in self._failing
+
+    @property
     def failing_chores(self) -> int:
         return len(self._failing)
 

@@ -1,12 +1,19 @@
 """Finding all damage in a shard's log and backups, not only the first. Changes nothing."""
 
+import contextlib
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from memshard.protos.errors import DataLossError
-from memshard.shard.storage.history import History
+from memshard.shard.storage import images, tables
+from memshard.shard.storage.history import History, for_each
+from memshard.shard.storage.key_backup import keys_in, read_bundles
 from memshard.shard.storage.log import first_sequence, segments
 from memshard.shard.storage.log_format import LogDamageError, decode_groups
+from memshard.shard.storage.rebuild import load_snapshot, replay
+from memshard.shard.storage.settings import StorageSettings
+from memshard.shard.storage.store import Row
 
 
 @dataclass
@@ -69,7 +76,46 @@ async def verify_backups(history: History) -> Findings:
             found.problems.append(str(damage))
     if reached < (last := await history.last_sequence()):
         found.problems.append(_missing(reached, last))
+    if not found.problems:
+        found.problems += await _missing_objects(history)
     return found
+
+
+async def _missing_objects(history: History) -> list[str]:
+    """Only the log's outcome says which keys, images and packs a restore would need."""
+    bucket, bundles = history.bucket, (await read_bundles(history)).values()
+    bundled = {tables.key_path(k.name, k.generation) for data in bundles for k in keys_in(data)}
+    problems = []
+
+    async def check(path: str) -> None:
+        if path not in bundled and await bucket.get(path) is None:
+            problems.append(f"{path} is missing from the bucket")
+
+    async def check_scope(row: Row) -> None:
+        name, head = row[0][1:], tables.decode_head(row[1])
+        assert head is not None
+        await check(tables.key_path(name, head.generation))
+        packs = tables.ROWS + name + head.generation + tables.PACK_SPACE
+        keys = [key for key, _ in store.scan(packs)]
+        try:
+            if head.idle_image is not None:
+                image = await images.read_manifest(bucket, name, head.idle_image)
+                async for rows in images.read_rows(bucket, head.idle_image, image):
+                    keys += [key for key, _ in rows if key.startswith(packs)]
+        except DataLossError as damage:
+            problems.append(str(damage))
+        for key in keys:
+            await check(tables.pack_path(name, head.generation, key[len(packs) :].decode()))
+
+    with tempfile.TemporaryDirectory(prefix="memshard-verify-") as scratch:
+        snapshots, cache_mb = await history.snapshots(), StorageSettings.rocksdb_cache_mb
+        store = await load_snapshot(history, snapshots, Path(scratch, "db"), cache_mb)
+        with contextlib.closing(store):
+            async for groups in history.groups(store.sequence):
+                replay(store, groups)
+            for page in store.pages(tables.HEADS):
+                await for_each(check_scope, page)
+    return sorted(problems)
 
 
 def _missing(after: int, through: int) -> str:

@@ -6,7 +6,17 @@ import pytest
 from memshard.cli.main import main
 from memshard.common.bucket import Bucket, BucketSettings
 from memshard.protos.errors import FailedPreconditionError
-from support.storage_site import MASTER_KEY, Site, files_of, flip_byte, name, read, write
+from support.storage_site import (
+    DAY_S,
+    MASTER_KEY,
+    Site,
+    files_of,
+    flip_byte,
+    name,
+    read,
+    scope,
+    write,
+)
 
 
 @pytest.fixture
@@ -92,3 +102,34 @@ async def test_rotation_rewrites_no_data_and_retires_the_old_key(site, memshard)
     with pytest.raises(FailedPreconditionError, match="wrong master key"):
         await site.open()
     assert len(await read(await site.open(**new), "ana")) == 3
+
+
+@pytest.mark.parametrize("lost", ["keys/*/*", "scopes/*/*/pack-*/0", "scopes/*/*/image-*/0"])
+async def test_verify_names_a_missing_key_pack_or_image(site, memshard, lost):
+    storage = await site.open()
+    await storage.purge_due()
+    await (await scope(storage, "ana")).put_pack(b"cold")
+    for _ in range(2):
+        site.now += 91 * DAY_S
+        await storage.archive_idle()
+    await storage.close()
+    assert (await memshard("wal verify --bucket bucket --shard s0"))[0] == 0
+    (victim,) = (site.root / "bucket").glob(lost)
+    victim.unlink()
+
+    status, report = await memshard("wal verify --bucket bucket --shard s0")
+    assert status == 1 and f"{victim.relative_to(site.root / 'bucket')} is missing" in report
+
+
+async def test_replay_fails_for_a_missing_key_unless_the_directory_has_it(site, memshard):
+    next(site.root.glob("bucket/keys/*/*")).unlink()
+    status, report = await memshard("wal replay --bucket bucket --shard s0 --into a")
+    assert status == 1 and "1 scopes have no data key" in report
+    assert (await memshard("wal replay --bucket bucket --directory s0 --into b"))[0] == 0
+
+
+async def test_replay_to_before_the_first_write_says_when_that_was(site, memshard):
+    status, report = await memshard(
+        "wal replay --bucket bucket --shard s0 --into new --until-time 2020-01-01"
+    )
+    assert status == 1 and "the log begins with sequence 1, at 2027-01-15" in report

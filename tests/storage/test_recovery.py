@@ -9,7 +9,7 @@ import pytest
 from memshard.protos.errors import DataLossError, FailedPreconditionError, UnavailableError
 from memshard.shard.storage.restore import RestorePoint, restore
 from support.simulated_disk import MemoryBucket
-from support.storage_site import DAY_S, files_of, flip_byte, read, scope, write
+from support.storage_site import DAY_S, files_of, flip_byte, name, read, scope, write
 
 
 async def fill(storage, numbers):
@@ -289,7 +289,37 @@ async def test_backups_are_pruned_to_a_steady_size_and_the_oldest_still_restores
         counts.append(len(await site.bucket.list("")))
     assert max(counts[8:]) <= max(counts[:8])
 
-    with pytest.raises(DataLossError, match="gap"):
+    with pytest.raises(FailedPreconditionError, match="go back only to sequence"):
         await restore(site.bucket, "s0", site.root / "new", point=RestorePoint(points[8]))
     await restore(site.bucket, "s0", site.root / "new", point=RestorePoint(points[9]))
     assert await read(await site.open(directory=site.root / "new"), "ana") == filled(9)
+
+
+async def test_a_deleted_key_file_is_filled_again_at_start(lab):
+    storage = await lab.open()
+    await write(storage, "ana", {b"h": b"label"})
+    await storage.close()
+    (lab.root / "s0" / "keys").unlink()
+    storage = await lab.open()
+    assert storage.scope(name(storage, "ana")).get(b"h") == b"label"
+
+
+async def test_a_damaged_key_is_fetched_again_and_a_lost_one_holds_up_no_other_scope(lab):
+    storage = await lab.open()
+    for user in ("damaged", "lost", "whole"):
+        await write(storage, user, {b"h": b"label"}, wake_at=lab.now)
+    await storage.close()
+    damaged, lost, whole = (name(storage, user) for user in ("damaged", "lost", "whole"))
+    keys = lab.root / "s0" / "keys"
+    for victim in (damaged, lost):
+        flip_byte(keys, keys.read_bytes().index(victim) + 50)
+    await lab.bucket.delete(*await lab.bucket.list(f"keys/{lost.hex()}"))
+
+    storage = await lab.open()
+    assert storage.due(lab.now, 10) == [whole]
+    while damaged not in storage.due(lab.now, 10):
+        await asyncio.sleep(0.01)
+    assert storage.scope(damaged).get(b"h") == b"label"
+    assert lost not in storage.due(lab.now, 10)
+    with pytest.raises(DataLossError, match="not erased"):
+        storage.scope(lost).get(b"h")

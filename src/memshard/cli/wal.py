@@ -131,8 +131,13 @@ async def _replay(args: argparse.Namespace) -> int:
         print(f"{report.scopes_rolled_forward} scopes went on to their last forget or erase.")
     if report.damage:
         print(f"Stopped reading because {report.damage}")
+    if report.scopes_without_key:
+        print(
+            f"{report.scopes_without_key} scopes have no data key: unless erased, they are lost. "
+            "The old volume may hold their keys; give it as --directory."
+        )
     print("The first shard to start on it takes over the name from the old volume.")
-    return 0
+    return int(report.scopes_without_key > 0)
 
 
 async def _history(args: argparse.Namespace) -> History:

@@ -5,13 +5,17 @@ Only for small folders whose objects are never changed or deleted: the ring and 
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from memshard.common.bucket import Bucket, Paths
 from memshard.common.disk import Disk
 from memshard.protos.errors import UnavailableError
+
+T = TypeVar("T")
 
 _FORMAT = 1
 
@@ -34,16 +38,16 @@ class SpareCopies(Bucket):
         self._seen = _Copies(self.location)
         self._earlier = self._read_earlier()
         self._saving = asyncio.Lock()
-        self._is_kept = False
+        self._is_kept = self._is_down = False
 
     async def keep(self) -> None:
         """Call it once the start has been accepted: a refused one must change nothing."""
-        self._is_kept = True
+        self._is_kept, self._is_down = True, False
         await self._save()
 
     async def get(self, path: str) -> bytes | None:
         try:
-            data = await self._bucket.get(path)
+            data = await self._ask(lambda: self._bucket.get(path), path in self._earlier.objects)
         except UnavailableError:
             if (data := self._earlier.objects.get(path)) is None:
                 raise
@@ -65,10 +69,11 @@ class SpareCopies(Bucket):
 
     async def list(self, prefix: str, *, after: str = "") -> Paths:
         seen = self._seen
+        has_copy = prefix in self._earlier.folders and prefix not in seen.folders
         try:
-            paths = await self._bucket.list(prefix)
+            paths = await self._ask(lambda: self._bucket.list(prefix), has_copy)
         except UnavailableError:
-            if prefix in seen.folders or prefix not in self._earlier.folders:
+            if not has_copy:
                 raise
             paths = sorted(path for path in self._earlier.objects if path.startswith(f"{prefix}/"))
         if (new := set(paths) - seen.objects.keys()) or prefix not in seen.folders:
@@ -76,6 +81,16 @@ class SpareCopies(Bucket):
             seen.objects.update(dict.fromkeys(new))
             await self._save()
         return [path for path in paths if path > after]
+
+    async def _ask(self, read: Callable[[], Awaitable[T]], has_copy: bool) -> T:
+        # A start waits for a silent bucket once, not at every read.
+        if self._is_down and has_copy:
+            raise UnavailableError("the bucket is down")
+        try:
+            return await read()
+        except UnavailableError:
+            self._is_down = not self._is_kept
+            raise
 
     async def _note(self, path: str, data: bytes) -> None:
         if self._seen.objects.get(path) != data:
