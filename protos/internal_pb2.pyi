@@ -65,7 +65,7 @@ class SplicedRecall(_message.Message):
     EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     QUESTION_FIELD_NUMBER: _ClassVar[int]
     TOKENS_FIELD_NUMBER: _ClassVar[int]
-    text: str
+    text: bytes
     messages: _containers.RepeatedScalarFieldContainer[bytes]
     facts: _containers.RepeatedScalarFieldContainer[bytes]
     episodes: _containers.RepeatedScalarFieldContainer[bytes]
@@ -74,4 +74,4 @@ class SplicedRecall(_message.Message):
     explanations: _containers.RepeatedCompositeFieldContainer[_memory_pb2.Explanation]
     question: str
     tokens: int
-    def __init__(self, text: _Optional[str] = ..., messages: _Optional[_Iterable[bytes]] = ..., facts: _Optional[_Iterable[bytes]] = ..., episodes: _Optional[_Iterable[bytes]] = ..., profile: _Optional[bytes] = ..., degraded: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[_memory_pb2.Explanation, _Mapping]]] = ..., question: _Optional[str] = ..., tokens: _Optional[int] = ...) -> None: ...
+    def __init__(self, text: _Optional[bytes] = ..., messages: _Optional[_Iterable[bytes]] = ..., facts: _Optional[_Iterable[bytes]] = ..., episodes: _Optional[_Iterable[bytes]] = ..., profile: _Optional[bytes] = ..., degraded: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[_memory_pb2.Explanation, _Mapping]]] = ..., question: _Optional[str] = ..., tokens: _Optional[int] = ...) -> None: ...

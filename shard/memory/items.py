@@ -9,6 +9,7 @@ from memshard.protos import rows_pb2
 from memshard.protos.errors import NotFoundError
 from memshard.shard.memory.ledger import Ledger
 from memshard.shard.memory.times import seconds
+from memshard.shard.recall.context import Shown
 from memshard.shard.recall.text_index import TextIndex
 
 # The first source and the latest ones are kept, so a fact that is said daily stays small.
@@ -33,11 +34,11 @@ class Entry(Generic[Item]):
         "data",
         "id",
         "last_day",
-        "line",
         "message_ids",
         "ordinal",
         "pack",
         "position",
+        "shown",
         "used_days",
     )
 
@@ -50,8 +51,7 @@ class Entry(Generic[Item]):
         self.id = ""
         self.data = b""
         self.message_ids: tuple[str, ...] = ()
-        self.line: tuple[str, int] | None = None
-        """Its line in a context, and that line's tokens."""
+        self.shown: Shown | None = None
 
     def read(self) -> Item:
         """A private copy. While it is archived, the quotes are missing."""
@@ -93,7 +93,7 @@ class Items(Generic[E, Item]):
 
     @property
     def nbytes(self) -> int:
-        return len(self.entries) * _BYTES_PER_ENTRY + self._data_bytes + self.index.nbytes
+        return len(self.entries) * _BYTES_PER_ENTRY + 2 * self._data_bytes + self.index.nbytes
 
     def get(self, item_id: str) -> E:
         entry = self.by_id.get(item_id)
@@ -145,7 +145,7 @@ class Items(Generic[E, Item]):
     def _take_in(self, entry: E, item: Item) -> None:
         data = item.SerializeToString()
         self._data_bytes += len(data) - len(entry.data)
-        entry.data, entry.line = data, None
+        entry.data, entry.shown = data, None
         self._cite(entry, tuple({s.message_id: None for s in sources_of(item) if s.message_id}))
 
     def _cite(self, entry: E, message_ids: tuple[str, ...]) -> None:

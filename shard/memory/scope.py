@@ -20,7 +20,7 @@ from memshard.shard.memory.profiles import Profiles
 from memshard.shard.memory.schema import Schema
 from memshard.shard.memory.themes import Themes
 from memshard.shard.memory.times import DAY_S, day_of, parse_time, stamp
-from memshard.shard.recall.context import CLOSING, Line, ShownMessage, opening
+from memshard.shard.recall.context import CLOSING, Shown, ShownMessage, opening
 from memshard.shard.recall.lexicon import Lexicon
 from memshard.shard.recall.message_index import MessageIndex
 from memshard.shard.recall.text_index import TextIndex
@@ -43,8 +43,8 @@ class Language:
 class ShownProfile:
     revisions: tuple[int, int]
     good_until_s: float
-    data: bytes
-    lines: list[Line]
+    wire: bytes
+    lines: list[Shown]
 
 
 class Scope:
@@ -113,10 +113,11 @@ class Scope:
         )
 
     @cached_property
-    def frame(self) -> Line:
+    def frame(self) -> Shown:
         """How its context block opens, and the tokens of both tags."""
         text = opening(self.kind, self.id)
-        return text, self.language.lexicon.count_tokens(f"{text}\n{CLOSING}") + 2
+        tokens = self.language.lexicon.count_tokens(f"{text}\n{CLOSING}") + 2
+        return Shown(text.encode(), tokens, b"")
 
     def stamp(self) -> str:
         return stamp(self.now, self.profiles.zone)

@@ -17,6 +17,9 @@ from memshard.shard.memory.scope import Scope
 from memshard.shard.recall.lexicon import Query
 
 E = TypeVar("E", FactEntry, EpisodeEntry)
+T = TypeVar("T")
+Found = dict[T, float]
+"""Items with their scores. What a layer returns is best first."""
 Signals = dict[str, dict[str, float]]
 
 _SCORE = itemgetter(1)
@@ -45,7 +48,7 @@ class Search:
     """Filled by item id, if the caller wants explanations."""
 
 
-def find_facts(scope: Scope, search: Search) -> list[tuple[FactEntry, float]]:
+def find_facts(scope: Scope, search: Search) -> Found[FactEntry]:
     facts = scope.facts
     present = facts.present(search.present_s)
     if search.passes:
@@ -62,26 +65,28 @@ def find_facts(scope: Scope, search: Search) -> list[tuple[FactEntry, float]]:
     return _best(found, present.always, "always", search)
 
 
-def find_episodes(scope: Scope, search: Search) -> list[tuple[EpisodeEntry, float]]:
+def find_episodes(scope: Scope, search: Search) -> Found[EpisodeEntry]:
     episodes = scope.episodes
     allowed = None
     if search.passes:
         alive = [entry.id in episodes.by_id for entry in episodes.entries]
         allowed = _narrow(np.array(alive, dtype=np.bool_), episodes.entries, search.passes)
     found = _by_words(episodes, allowed, search)
-    words = search.query.words
+    words, by_theme = search.query.words, episodes.by_theme
+    weights = scope.language.themes.spread(words)
     # A caller's own theme has no edges, but its name still finds it.
-    named = dict.fromkeys(episodes.by_theme.keys() & words, 1.0)
-    for theme, weight in (scope.language.themes.spread(words) | named).items():
-        if weight < _LEAST_WEIGHT or theme not in episodes.by_theme:
+    for theme in by_theme.keys() & words:
+        weights[theme] = 1.0
+    for theme, weight in weights.items():
+        if weight < _LEAST_WEIGHT or theme not in by_theme:
             continue
-        passing = (e for e in reversed(episodes.by_theme[theme]) if _allows(allowed, e))
+        passing = (e for e in reversed(by_theme[theme]) if _allows(allowed, e))
         scored = [
             (entry, _RESOLVED_DISCOUNT if entry.resolved else 1)
             for entry in islice(passing, 2 * search.limit)
         ]
         _raise_to(found, scored, _THEME_SCORE * weight, "theme", search)
-    grave = [entry for entry in episodes.grave if _allows(allowed, entry)]
+    grave = [e for e in episodes.grave if _allows(allowed, e)] if episodes.grave else []
     return _best(found, grave, "grave", search)
 
 
@@ -90,8 +95,8 @@ def find_messages(
     search: Search,
     wanted: Filter | None,
     asked_s: float,
-    facts: list[tuple[FactEntry, float]],
-) -> Iterable[tuple[int, float]]:
+    facts: Found[FactEntry],
+) -> Found[int]:
     """Positions and scores. Spare places go to the messages that the matching facts came from."""
     index, catalog = scope.messages.index, scope.messages.catalog
     allowed = catalog.passing(wanted) if wanted else None
@@ -101,10 +106,10 @@ def find_messages(
     if search.signals is not None:
         explained = index.explain(search.query, positions, now=asked_s)
         search.signals.update(zip((catalog.ids[p] for p in positions), explained, strict=True))
-    if len(positions) == search.limit or not facts:
-        return zip(positions, scores, strict=True)
-    found = dict(zip(positions, scores, strict=True))
-    for entry, fact_score in facts:
+    found = dict(zip(positions, scores, strict=False))
+    if len(found) == search.limit or not facts:
+        return found
+    for entry, fact_score in facts.items():
         score = fact_score * _HOP_DECAY
         position = catalog.positions.get(entry.message_ids[-1]) if entry.message_ids else None
         if position is None or position in found or score <= (search.min_score or 0):
@@ -113,12 +118,10 @@ def find_messages(
             found[position] = score
             if search.signals is not None:
                 search.signals[catalog.ids[position]] = {"fact": score}
-    return sorted(found.items(), key=_SCORE, reverse=True)
+    return _best_first(found.items())
 
 
-def _by_words(
-    items: Items[E, Any], allowed: NDArray[np.bool_] | None, search: Search
-) -> dict[E, float]:
+def _by_words(items: Items[E, Any], allowed: NDArray[np.bool_] | None, search: Search) -> Found[E]:
     positions, scores = items.index.search(
         search.query, search.limit, allowed=allowed, min_score=search.min_score
     )
@@ -129,7 +132,7 @@ def _by_words(
     return dict(zip(entries, scores, strict=True))
 
 
-def _seeds(facts: Facts, found: dict[FactEntry, float], query: Query) -> dict[str, float]:
+def _seeds(facts: Facts, found: Found[FactEntry], query: Query) -> dict[str, float]:
     """The entities that the query names, or describes: "my sister" finds the fact naming her."""
     subjects = facts.other_subjects
     seeds: dict[str, float] = {}
@@ -165,7 +168,7 @@ def _reach(facts: Facts, entity: str, holding: NDArray[np.bool_]) -> list[tuple[
 
 
 def _raise_to(
-    found: dict[E, float],
+    found: Found[E],
     weighted: Iterable[tuple[E, float]],
     source_score: float,
     signal: str,
@@ -180,21 +183,20 @@ def _raise_to(
                 search.signals[entry.id] = {signal: score}
 
 
-def _best(
-    found: dict[E, float], standing: list[E], signal: str, search: Search
-) -> list[tuple[E, float]]:
+def _best(found: Found[E], standing: list[E], signal: str, search: Search) -> Found[E]:
     """The best by score, with room kept for the newest items that belong in every context."""
-    ranked = sorted(found.items(), key=_SCORE, reverse=True)
     if not standing or search.min_score:
-        return ranked[: search.limit]
+        return _best_first(found.items(), search.limit) if len(found) > 1 else found
     room = max(search.limit // 2, search.limit - len(found))
-    kept = standing[-room:] if room else []
-    others = [scored for scored in ranked if scored[0] not in kept][: search.limit - len(kept)]
+    kept = {entry: found.pop(entry, 0.0) for entry in standing[-room:]} if room else {}
     if search.signals is not None:
         for entry in kept:
             search.signals.setdefault(entry.id, {})[signal] = 0
-    others += [(entry, found.get(entry, 0.0)) for entry in kept]
-    return sorted(others, key=_SCORE, reverse=True)
+    return _best_first((_best_first(found.items(), search.limit - len(kept)) | kept).items())
+
+
+def _best_first(scored: Iterable[tuple[T, float]], most: int | None = None) -> Found[T]:
+    return dict(sorted(scored, key=_SCORE, reverse=True)[:most])
 
 
 def _narrow(

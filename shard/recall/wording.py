@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from memshard.protos import memory_pb2 as pb
 from memshard.shard.memory.credentials import redact
 from memshard.shard.memory.episodes import EpisodeEntry
@@ -10,7 +12,8 @@ from memshard.shard.memory.facts import ACCEPTED, FactEntry
 from memshard.shard.memory.jsontext import stored_object
 from memshard.shard.memory.message_input import text_of
 from memshard.shard.memory.scope import Scope, ShownProfile
-from memshard.shard.recall.context import Line, ShownMessage, one_line, without_context
+from memshard.shard.recall import splice
+from memshard.shard.recall.context import Shown, ShownMessage, one_line, without_context
 from memshard.shard.recall.lexicon import Query
 from memshard.shard.recall.passages import best_passage
 
@@ -36,19 +39,18 @@ def show_message(scope: Scope, position: int) -> ShownMessage:
     lead_tokens = count(lead) + 4
     tokens = count(text) if len(text) < _LONG_MESSAGE_CHARACTERS else len(text.encode())
     shown = ShownMessage(
-        message.id,
-        data,
-        (scope.messages.catalog.times[position], position),
-        lead,
-        text,
-        f'{lead}: "{text}"',
-        lead_tokens + tokens,
-        lead_tokens,
+        line=_quoted(lead, text),
+        tokens=lead_tokens + tokens,
+        wire=splice.scored("messages", data),
+        id=message.id,
+        order=round(scope.messages.catalog.times[position] * 1e6) << 32 | position,
+        lead=lead,
+        lead_tokens=lead_tokens,
     )
     if scope.shown_bytes > _MOST_SHOWN_BYTES:
         scope.drop_shown()
     scope.shown[position] = shown
-    scope.shown_bytes += _SHOWN_MESSAGE_BYTES + 3 * len(data)
+    scope.shown_bytes += _SHOWN_MESSAGE_BYTES + len(data) + len(shown.line)
     return shown
 
 
@@ -69,24 +71,26 @@ def mark_outdated(
         return shown
     mark = f" (outdated: {one_line('; '.join(stale))[:_MARK_CHARACTERS]})"
     lead, extra = shown.lead + mark, scope.language.lexicon.count_tokens(mark)
-    return shown._replace(
+    return replace(
+        shown,
         lead=lead,
-        line=f'{lead}: "{shown.text}"',
+        line=_quoted(lead, _text(shown)),
         tokens=shown.tokens + extra,
         lead_tokens=shown.lead_tokens + extra,
     )
 
 
-def passage_line(scope: Scope, query: Query, shown: ShownMessage, room: int) -> Line:
-    lexicon = scope.language.lexicon
-    passage = best_passage(lexicon, shown.text, query, room - _ELLIPSES_TOKENS)
-    before = "" if shown.text.startswith(passage) else "…"
-    after = "" if shown.text.endswith(passage) else "…"
+def show_passage(scope: Scope, query: Query, shown: ShownMessage, room: int) -> ShownMessage:
+    lexicon, whole = scope.language.lexicon, _text(shown)
+    passage = best_passage(lexicon, whole, query, room - _ELLIPSES_TOKENS)
+    before = "" if whole.startswith(passage) else "…"
+    after = "" if whole.endswith(passage) else "…"
     text = f"{before}{passage}{after}"
-    return f'{shown.lead}: "{text}"', shown.lead_tokens + lexicon.count_tokens(text)
+    tokens = shown.lead_tokens + lexicon.count_tokens(text)
+    return replace(shown, line=_quoted(shown.lead, text), tokens=tokens)
 
 
-def fact_line(scope: Scope, entry: FactEntry) -> Line:
+def show_fact(scope: Scope, entry: FactEntry) -> Shown:
     fact = entry.read()
     predicate = scope.language.schema.predicate(fact.predicate)
     own = entry.value[0] == scope.facts.owner_key
@@ -99,11 +103,12 @@ def fact_line(scope: Scope, entry: FactEntry) -> Line:
     properties = "; ".join(_pairs(fact.properties_json))
     if 0 < len(properties) <= _PROPERTIES_CHARACTERS:
         notes.append(properties)
-    entry.line = _line(scope, f"{statement} ({', '.join(notes)})")
-    return entry.line
+    text = f"{statement} ({', '.join(notes)})"
+    entry.shown = _line(scope, text, splice.scored("facts", entry.data))
+    return entry.shown
 
 
-def episode_line(scope: Scope, entry: EpisodeEntry) -> Line:
+def show_episode(scope: Scope, entry: EpisodeEntry) -> Shown:
     episode = entry.read()
     if episode.resolved_at:
         when = f"{episode.at[_DATE]}, resolved {episode.resolved_at[_DATE]}"
@@ -111,8 +116,9 @@ def episode_line(scope: Scope, entry: EpisodeEntry) -> Line:
         when = episode.at[_DATE]
     else:
         when = f"ongoing since {episode.at[_DATE]}"
-    entry.line = _line(scope, f"{_without_id(scope, episode.summary)} ({when})")
-    return entry.line
+    text = f"{_without_id(scope, episode.summary)} ({when})"
+    entry.shown = _line(scope, text, splice.scored("episodes", entry.data))
+    return entry.shown
 
 
 def show_profile(scope: Scope, present_s: float) -> ShownProfile:
@@ -138,7 +144,7 @@ def show_profile(scope: Scope, present_s: float) -> ShownProfile:
     scope.shown_profile = shown = ShownProfile(
         revisions,
         scope.narrative_holds_until() if profile.narrative else float("inf"),
-        profile.SerializeToString(),
+        pb.RecallResponse(profile=profile).SerializeToString(),
         [_line(scope, part) for part in parts if part],
     )
     return shown
@@ -166,6 +172,14 @@ def _pairs(json_text: str) -> Iterator[str]:
         yield f"{key}: {plain}"
 
 
-def _line(scope: Scope, text: str) -> Line:
+def _line(scope: Scope, text: str, wire: bytes = b"") -> Shown:
     line = f"- {one_line(text)}"
-    return line, scope.language.lexicon.count_tokens(line) + 1
+    return Shown(line.encode(), scope.language.lexicon.count_tokens(line) + 1, wire)
+
+
+def _quoted(lead: str, text: str) -> bytes:
+    return f'{lead}: "{text}"'.encode()
+
+
+def _text(shown: ShownMessage) -> str:
+    return shown.line.decode().removeprefix(f'{shown.lead}: "').removesuffix('"')
