@@ -59,7 +59,7 @@ async def test_models_vectors_add_matches_and_survive_packing(
     index = kind.unpack(lexicon, index.pack())
     assert not embedder.is_behind(index)
     assert await ask(lexicon, embedder, index, "zorbling") == [1]
-    assert await ask(lexicon, embedder, index, "heraldry") == []
+    assert await ask(lexicon, embedder, index, "how do volcanoes form?") == []
     assert endpoint.keys == {"Bearer dummy"}
 
     late = add(index, "We adopted a puppy.")

@@ -21,8 +21,8 @@ LOCOMO = {
         "session_1": [
             _turn(1, "Ines", "I keep bees.", blip_caption="a hive"),
             _turn(2, "Otto", "Nice."),
-            _turn(3, "Ines", "Bye."),
-            _turn(4, "Otto", "Farewell."),
+            _turn(3, "Ines", "I am off."),
+            _turn(4, "Otto", "So am I."),
         ],
         "session_2_date_time": "2:00 pm on 9 May, 2023",
     },
