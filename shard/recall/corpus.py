@@ -57,8 +57,8 @@ _ZERO = np.zeros((), np.float32)
 _EMBEDDED_WORDS = 1024
 _LONGEST_PENALIZED = 400
 _OBJECT_BYTES = 1500
-_KEYWORD_SEEDS = 256
-_VECTOR_SEEDS = 96
+_KEYWORD_SEEDS = 160
+_VECTOR_SEEDS = 54
 
 
 class PackedCorpus(msgspec.Struct, array_like=True):
@@ -196,13 +196,15 @@ class Corpus:
             model.items = max(model.items, position + 1)
 
     def probe(self, query: Query, muted: Container[str] = ()) -> Probe:
-        find = self._find_live if self._stale else self._postings.find
+        found = self._postings.find(query.keys)
+        if self._stale:
+            found = [positions and self._only_live(positions) for positions in found]
         total = self._live_items + _UNSEEN_ITEMS
         rarities, holders, weights = [], [], []
         loud = False
-        for word in query.sought:
-            positions = find(word.key)
-            rarity = _rarity(positions, total)
+        absent = _ABSENT_WEIGHT * _rarity(b"", total)
+        for word, positions in zip(query.sought, found, strict=False):
+            rarity = _rarity(positions, total) if positions else absent
             if word.cues & FRAMING or word.text in muted:
                 rarity *= _MUTED_WEIGHT
             else:
@@ -210,11 +212,9 @@ class Corpus:
             if positions:
                 holders.append(positions)
                 weights.append(rarity)
-            else:
-                rarity *= _ABSENT_WEIGHT
             rarities.append(rarity)
-        for key in query.related:
-            if positions := find(key):
+        for positions in found[len(rarities) :]:
+            if positions:
                 holders.append(positions)
                 weights.append(_RELATED_WEIGHT * _rarity(positions, total))
         if holders:
@@ -302,8 +302,8 @@ class Corpus:
     def _model_for(self, embedding: Embedding) -> _Model | None:
         return self._model if self._model and self._model.identity == embedding.identity else None
 
-    def _find_live(self, key: int) -> bytes:
-        positions = np.frombuffer(self._postings.find(key), POSITION)
+    def _only_live(self, found: bytes) -> bytes:
+        positions = np.frombuffer(found, POSITION)
         return positions[self.live.take(positions)].tobytes()
 
     def _reserve(self, capacity: int) -> None:

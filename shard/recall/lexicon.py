@@ -24,6 +24,8 @@ from memshard.shard.recall.folding import split_chunk
 
 # The table was trained so that its leading columns work alone; 128 rank as well as all 256.
 DIMENSIONS = 128
+# Few enough for a two-digit Python int, and enough to put collisions out of reach.
+KEY_BITS = 60
 # Raise this with any change to folding, the word lists or what an index packs.
 _LAYOUT = 3
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
@@ -63,7 +65,7 @@ class Query:
     words: list[str]  # folded and in order, stop words included
     terms: list[str]  # distinct stems, without stop words
     sought: list[Word]  # what is matched: the terms, or the stop words if there is nothing else
-    related: list[int]  # keys of words that an answer may use instead
+    keys: list[int]  # of the sought words, then of words that an answer may use instead
     cues: int
     vectors: NDArray[np.float32]  # a row for each sought word
     embedding: Embedding | None = None
@@ -135,11 +137,11 @@ class Lexicon:
         if "how" in words[:-1] and words[words.index("how") + 1] in english.AMOUNT_WORDS:
             cues |= english.AMOUNT
         sought = list((terms or {word.stem: word for word in analysed}).values())
-        related: list[int] = []
+        keys = [word.key for word in sought]
         if not self._answer_words.keys().isdisjoint(terms):
             answers = [word for stem in terms for word in self._answer_words.get(stem, ())]
-            related = list({word.key: None for word in answers if word.stem not in terms})
-        return Query(words, list(terms), sought, related, cues, self.vectors(sought))
+            keys += {word.key: None for word in answers if word.stem not in terms}
+        return Query(words, list(terms), sought, keys, cues, self.vectors(sought))
 
     def vectors(self, words: list[Word]) -> NDArray[np.float32]:
         """One row a word."""
@@ -200,5 +202,4 @@ _NO_MEANING = bytes(4 * DIMENSIONS)
 
 
 def _key(stem: str) -> int:
-    # 60 bits make a two-digit Python int, and collisions stay out of reach.
-    return int.from_bytes(hashlib.blake2b(stem.encode(), digest_size=8).digest()) >> 4
+    return int.from_bytes(hashlib.blake2b(stem.encode(), digest_size=8).digest()) >> 64 - KEY_BITS

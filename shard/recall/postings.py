@@ -1,11 +1,13 @@
 """Which positions hold a word: flat arrays that load without parsing, plus a tail for new items."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from memshard.shard.recall.lexicon import KEY_BITS
 
 POSITION = np.dtype("<i4")
 _KEY = np.dtype("<i8")
@@ -20,7 +22,7 @@ class PackedPostings(msgspec.Struct, array_like=True):
 
 
 class Postings:
-    __slots__ = ("_keys", "_packed", "_starts", "_tail", "_tail_bytes")
+    __slots__ = ("_buckets", "_keys", "_packed", "_shift", "_starts", "_tail", "_tail_bytes")
 
     def __init__(self, packed: PackedPostings) -> None:
         self._adopt(packed)
@@ -29,15 +31,21 @@ class Postings:
         self._packed = packed
         self._keys = memoryview(packed.keys).cast("q")
         self._starts = memoryview(packed.starts).cast("i")
+        # Keys are even hashes, so their leading bits narrow a search to one or two cache lines.
+        bits = (len(self._keys) >> 3).bit_length()
+        self._shift = KEY_BITS - bits
+        edges = np.arange((1 << bits) + 1, dtype=_KEY) << self._shift
+        self._buckets = np.frombuffer(packed.keys, _KEY).searchsorted(edges).astype(np.int32).data
         self._tail: dict[int, bytearray] = {}
         self._tail_bytes = 0
 
     @property
     def nbytes(self) -> int:
-        flat = self._keys.nbytes + self._starts.nbytes + len(self._packed.positions)
+        lookup = self._buckets.nbytes + self._keys.nbytes + self._starts.nbytes
+        flat = lookup + len(self._packed.positions)
         return flat + self._tail_bytes + _TAIL_KEY_BYTES * len(self._tail)
 
-    def add(self, position: int, keys: Iterable[int]) -> None:
+    def add(self, position: int, keys: Collection[int]) -> None:
         """`keys` are distinct, and `position` is above every earlier one."""
         entry = position.to_bytes(POSITION.itemsize, "little")
         tail = self._tail
@@ -46,17 +54,22 @@ class Postings:
                 tail[key] += entry
             else:
                 tail[key] = bytearray(entry)
-            self._tail_bytes += 4
+        self._tail_bytes += POSITION.itemsize * len(keys)
 
-    def find(self, key: int) -> bytes:
-        """The positions that hold `key`, ascending, as POSITION values."""
-        keys = self._keys
-        at = bisect_left(keys, key)
-        found = b""
-        if at < len(keys) and keys[at] == key:
-            found = self._packed.positions[4 * self._starts[at] : 4 * self._starts[at + 1]]
-        recent = self._tail.get(key)
-        return found + recent if recent else found
+    def find(self, wanted: Iterable[int]) -> list[bytes]:
+        """For each key, the positions that hold it, ascending, as POSITION values."""
+        keys, starts, positions, tail = self._keys, self._starts, self._packed.positions, self._tail
+        buckets, shift = self._buckets, self._shift
+        results = []
+        for key in wanted:
+            bucket = key >> shift
+            end = buckets[bucket + 1]
+            at = bisect_left(keys, key, buckets[bucket], end)
+            found = b""
+            if at < end and keys[at] == key:
+                found = positions[4 * starts[at] : 4 * starts[at + 1]]
+            results.append(found + tail[key] if key in tail else found)
+        return results
 
     def merge(self, live: NDArray[np.bool_] | None) -> PackedPostings:
         """Fold the tail into the flat arrays, keeping only `live` positions if that is given."""
