@@ -35,7 +35,7 @@ FLOOR = 0.15
 _UNSEEN_ITEMS = 20
 # Of a word that frames the question, or whose job another signal does: "Bill" may be a speaker,
 # but may also be a bill.
-_MUTED_WEIGHT = 0.2
+_MUTED_WEIGHT = 0.1
 _ABSENT_WEIGHT = 0.7
 _RELATED_WEIGHT = 0.45
 # Keyword matches are divided by this power of the whole query's weight. At 1 a match would be
@@ -57,8 +57,8 @@ _ZERO = np.zeros((), np.float32)
 _EMBEDDED_WORDS = 1024
 _LONGEST_PENALIZED = 400
 _OBJECT_BYTES = 1500
-_KEYWORD_SEEDS = 160
-_VECTOR_SEEDS = 54
+_KEYWORD_SEEDS = 256
+_VECTOR_SEEDS = 64
 
 
 class PackedCorpus(msgspec.Struct, array_like=True):

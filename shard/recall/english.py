@@ -10,8 +10,9 @@ WHEN = 32
 WHICH = 64
 PAST = 128
 FRAMING = 256
+DID = 512
 # Only of a query: "how many", "how long".
-AMOUNT = 512
+AMOUNT = 1024
 
 
 def _words(text: str) -> frozenset[str]:
@@ -57,6 +58,7 @@ CUE_WORDS = {
     NUMBER: frozenset(COUNTS) - {"a", "an", "one"},
     CALENDAR: frozenset(MONTHS) | _words("ago yesterday today last past"),
     WHEN: _words("when"),
+    DID: _words("did"),
     WHICH: _words("where which who name"),
     # These say how a question is put, not what it is about.
     FRAMING: _words("""

@@ -36,10 +36,10 @@ SIGNALS = {
     "answers_when": (TIME, english.WHEN, 0),
     "answers_amount": (NUMBER, english.AMOUNT, 0),
     "answers_which": (NAME, english.WHICH, 0),
-    "past_tense": (PAST, 0, 0),
+    "answers_did": (PAST, english.DID, 0),
     "specific_words": (SPECIFIC, 0, 0),
 }
-QUERY_CUES = english.SECOND_PERSON | english.WHEN | english.AMOUNT | english.WHICH
+QUERY_CUES = english.SECOND_PERSON | english.WHEN | english.AMOUNT | english.WHICH | english.DID
 
 _PERSONS = english.FIRST_PERSON | english.SECOND_PERSON
 _LEANING = {0: 0, english.FIRST_PERSON: -1, english.SECOND_PERSON: 1}
