@@ -40,7 +40,12 @@ class Group(NamedTuple):
     """Header and payload, as stored."""
 
     def entries(self) -> list[Entry]:
-        return msgspec.msgpack.decode(memoryview(self.data)[HEADER_BYTES:], type=list[Entry])
+        try:
+            return msgspec.msgpack.decode(memoryview(self.data)[HEADER_BYTES:], type=list[Entry])
+        except msgspec.DecodeError as error:
+            raise DataLossError(
+                f"sequence {self.sequence} of the log is damaged: {error}"
+            ) from None
 
 
 class LogDamageError(DataLossError):

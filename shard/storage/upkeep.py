@@ -32,6 +32,7 @@ class Upkeep:
         self._store, self._writer, self._backup = scopes.store, scopes.writer, scopes.backup
         self._failing: set[str] = set()
         self._pruned_at = 0.0
+        self._snapshot_interval_s = max(1.0, settings.snapshot_interval_hours * HOUR_S)
         self._has_checked_in = False
         # Soon after a start, so that frequent restarts cannot put it off for ever.
         self._archive_at = scopes.clock() + HOUR_S / 4
@@ -51,6 +52,7 @@ class Upkeep:
         return len(self._failing)
 
     def start(self) -> None:
+        chore_s = min(_CHORE_INTERVAL_S, self._snapshot_interval_s)
         chores: dict[str, tuple[float, Callable[[], Awaitable[object]]]] = {
             "disk check": (_DISK_INTERVAL_S, self.check_disk),
             "shipping": (self._settings.log_ship_interval_s, self._backup.ship),
@@ -58,9 +60,9 @@ class Upkeep:
             "first contact": (self._settings.log_ship_interval_s, self.check_in),
             "log trimming": (self._settings.log_ship_interval_s, self._backup.trim_log),
             "claim check": (_CLAIM_INTERVAL_S, self._backup.check_claim),
-            "snapshot": (_CHORE_INTERVAL_S, self._snapshot_if_due),
-            "pruning": (_CHORE_INTERVAL_S, self._prune_if_due),
-            "purge": (_CHORE_INTERVAL_S, self.purge_due),
+            "snapshot": (chore_s, self._snapshot_if_due),
+            "pruning": (chore_s, self._prune_if_due),
+            "purge": (chore_s, self.purge_due),
             "archive": (_CHORE_INTERVAL_S, self._archive_if_due),
         }
         for title, (interval_s, chore) in chores.items():
@@ -142,7 +144,7 @@ class Upkeep:
             await self._backup.snapshot()
 
     async def _prune_if_due(self) -> None:
-        if self._scopes.clock() >= self._pruned_at + HOUR_S:
+        if self._scopes.clock() >= self._pruned_at + min(HOUR_S, self._snapshot_interval_s):
             await self._expire_receipts()
             await self._backup.prune()
             self._pruned_at = self._scopes.clock()

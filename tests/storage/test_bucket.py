@@ -94,3 +94,15 @@ async def test_a_create_that_s3_answers_with_a_conflict_is_not_taken_for_an_exis
         settings = BucketSettings("s3://b", f"http://127.0.0.1:{s3.port}", "", "dummy", "dummy")
         with pytest.raises(UnavailableError):
             await Bucket.open(settings).create("keys/a", b"1")
+
+
+async def test_deleting_leaves_no_empty_folder_and_fails_no_write_beside_it(tmp_path):
+    bucket = Bucket.open(BucketSettings(bucket=str(tmp_path)))
+
+    async def churn(path):
+        for _ in range(20):
+            assert await bucket.create(path, b"1")
+            await bucket.delete(path)
+
+    await asyncio.gather(*(churn(f"scopes/name/generation/{number}") for number in range(3)))
+    assert list((tmp_path / "scopes").iterdir()) == []

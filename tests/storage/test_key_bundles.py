@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from memshard.common.bucket import DirectoryBucket
+from memshard.common.disk import Disk
 from memshard.protos.errors import UnavailableError
 from support.simulated_disk import MemoryBucket
 from support.storage_site import Site, decryptable, name, read, scope, write
@@ -87,3 +89,25 @@ async def test_losing_the_volume_at_any_step_of_unpacking_loses_no_other_scope(l
         await site.close()
         assert found == [None, *(user.encode() for user in users[1:])]
         assert b"u0" not in decryptable(site.bucket.objects, [])
+
+
+async def test_the_draft_of_a_bundle_that_a_crash_left_is_destroyed_at_the_next_start(tmp_path):
+    class Crashing(Disk):
+        def write_file(self, path, data):
+            super().write_file(path, data)
+            if data:
+                drafts[path] = data
+                raise OSError("killed")
+
+    drafts, bucket = {}, DirectoryBucket(tmp_path / "bucket")
+    site = Site(tmp_path, bucket)
+    storage = await site.open()
+    await sign_up(storage, 40)
+    bucket._disk = Crashing()
+    await storage.close()
+    ((draft, keys),) = drafts.items()
+    draft.write_bytes(keys)
+
+    await site.open(bucket=DirectoryBucket(tmp_path / "bucket"))
+    await site.close()
+    assert name(storage, "u0") in keys and not draft.exists()

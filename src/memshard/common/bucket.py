@@ -26,6 +26,8 @@ from memshard.protos.errors import InvalidArgumentError, UnavailableError
 
 Paths = list[str]
 
+_WRITE_RETRIES = 32
+
 
 @dataclass(frozen=True)
 class BucketSettings:
@@ -129,17 +131,26 @@ class DirectoryBucket(Bucket):
         file = self._file(path)
         self._disk.make_directory(self._incoming)
         self._found_root = True
-        self._disk.make_directory(file.parent)
         draft = self._incoming / f"{_draft_stem(path)}.{secrets.token_hex(8)}"
         try:
             self._disk.write_file(draft, data)
-            (os.replace if replace else os.link)(draft, file)
-        except FileExistsError:
-            return False
+            # A deletion, perhaps by another process, can take the empty folder away meanwhile.
+            for _ in range(_WRITE_RETRIES):
+                with contextlib.suppress(FileNotFoundError, FileExistsError):
+                    return self._place(draft, self._file(path), replace)
+            return self._place(draft, file, replace)
         finally:
             draft.unlink(missing_ok=True)
-            self._disk.sync_directory(file.parent)
-        return True
+
+    def _place(self, draft: Path, file: Path, replace: bool) -> bool:
+        self._disk.make_directory(file.parent)
+        try:
+            (os.replace if replace else os.link)(draft, file)
+            is_placed = True
+        except FileExistsError:
+            is_placed = False
+        self._disk.sync_directory(file.parent)
+        return is_placed
 
     def _delete(self, path: str, shred: bool) -> None:
         file = self._file(path)
@@ -150,6 +161,10 @@ class DirectoryBucket(Bucket):
                     self._disk.zero_file(copy)
                 copy.unlink()
                 self._disk.sync_directory(copy.parent)
+        # Each scope, image and pack has a folder, which would otherwise stay for ever.
+        with contextlib.suppress(OSError):
+            for folder in file.parents[: max(0, path.count("/") - 1)]:
+                folder.rmdir()
 
     def _list(self, prefix: str, after: str) -> Paths:
         def fail(error: OSError) -> None:
