@@ -98,7 +98,7 @@ def _in_text(found: Recall, question: Question) -> tuple[list[str], list[str]]:
     whole, excerpted = [], []
     for message in found.messages:
         if message.id in question.evidence:
-            content = " ".join(message.content.split())
+            content = " ".join(str(message.content).split())
             if content in quotes:
                 whole.append(message.id)
             elif any(excerpt in content for excerpt in excerpts):

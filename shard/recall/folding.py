@@ -1,7 +1,8 @@
 """Text becomes the same words whatever its case, accents or width, and no input is syntax."""
 
 import re
-import unicodedata
+
+from memshard.shard.memory.normal_forms import normalize
 
 # Scripts written without spaces (Thai, Lao, Myanmar, Khmer, kana, Han), and Hangul, whose
 # particles cling to the word. Each character is a word, and each adjacent pair a phrase.
@@ -27,8 +28,8 @@ _EDGE_PUNCTUATION = "\"'.,;:!?()[]{}*_`“”‘«»"
 def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
-    bare = _DROPPED.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_PLAIN)
+    bare = _DROPPED.sub("", normalize("NFKD", text).casefold())
+    return normalize("NFC", bare).translate(_PLAIN)
 
 
 def split_chunk(chunk: str) -> tuple[list[str], list[str]]:

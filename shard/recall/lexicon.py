@@ -27,9 +27,12 @@ DIMENSIONS = 128
 # Few enough for a two-digit Python int, and enough to put collisions out of reach.
 KEY_BITS = 60
 # Raise this with any change to folding, the word lists or what an index packs.
-_LAYOUT = 4
+_LAYOUT = 5
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
 _TOKENIZER_FILE = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
+
+# Lets specific words weigh a little more in a sum than their length alone would.
+_SPECIFICITY_POWER = 0.3
 
 _CACHED_WORDS = 50_000
 _CACHED_CHUNKS = 100_000
@@ -50,7 +53,7 @@ class Word:
     cues: int
     # Filled by `Lexicon.vectors`, as most words of a huge text never need them.
     vector: bytes = b""  # float32
-    specificity: float = 0.0  # the vector's length, which grows with how much the word says
+    specificity: float = 0.0  # the length of its table rows' sum, which grows with its meaning
 
 
 class Embedding(NamedTuple):
@@ -179,9 +182,12 @@ class Lexicon:
         return Word(text, stem, _key(f" {stem}" if is_stop else stem), is_stop, cues)
 
     def _embed(self, word: Word) -> bytes:
-        rows = self._table[self._token_ids(word.text[:_LONGEST_CACHED])]
+        # The table knows "Spain" as one token, but "spain" only in meaningless pieces.
+        text = word.text[:_LONGEST_CACHED]
+        rows = self._table[min(self._token_ids(text), self._token_ids(text.capitalize()), key=len)]
         vector: NDArray[np.float32] = rows.sum(axis=0, dtype=np.float32)
         word.specificity = math.sqrt(vector.dot(vector))
+        vector *= word.specificity**_SPECIFICITY_POWER
         word.vector = vector.tobytes()
         return word.vector
 

@@ -33,18 +33,18 @@ from memshard.shard.recall.vectors import Floats, Mask, Rows, highest, pick
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
 # The rows of a table of matches, each with what it counts towards the floor. The first four follow
-# the dialogue's links. A speaker's earlier turn and the rest of the conversation never make a
-# message relevant by themselves.
+# the dialogue's links. What lies further off never makes a message relevant by itself.
 _MATCHES = {
     "question_before": 0.6,
     "own": 1.0,
     "own_previous_turn": 0.0,
     "reply": 0.4,
     "conversation": 0.0,
-    "words_nearby": 0.0,
+    "words_nearby": 0.5,
+    "words_in_reach": 0.0,
     "date_match": 1.0,
 }
-_CONVERSATION, _WORDS_NEARBY, _DATE_MATCH = 4, 5, 6
+_CONVERSATION, _WORDS_NEARBY, _WORDS_IN_REACH, _DATE_MATCH = 4, 5, 6, 7
 _MIX = np.array([[CONTEXT.get(name, 1) for name in _MATCHES], [*_MATCHES.values()]], np.float32)
 _FLOOR = np.array(FLOOR, np.float32)
 # A message under the floor is seen only with `min_score`, and must not pass that on its
@@ -234,9 +234,14 @@ class MessageIndex(Index):
         np.maximum.at(best_of, conversations, own)
         best_of.take(conversations, None, matches[_CONVERSATION], "wrap")
 
-        window = links[dialogue.SELF : dialogue.CONTEXT_LINKS]
-        nearby = np.bitwise_or.reduce(pick(keywords.held, rows).take(window, None, None, "wrap"))
-        keywords.worth.take(nearby, None, matches[_WORDS_NEARBY], "wrap")
+        # The query's words among a message and its neighbours, then among theirs too.
+        held = pick(keywords.held, rows)
+        for row, end in (
+            (_WORDS_NEARBY, dialogue.CONTEXT_LINKS),
+            (_WORDS_IN_REACH, dialogue.HEARD),
+        ):
+            held = np.bitwise_or.reduce(held.take(links[dialogue.SELF : end], None, None, "wrap"))
+            keywords.worth.take(held, None, matches[row], "wrap")
         if request.period:
             matches[_DATE_MATCH] = _within(pick(table[dialogue.DAY], rows), *request.period)
         return matches
