@@ -56,12 +56,17 @@ async def write_image(
                 rows, size = [], 0
     if rows:
         await put_chunk(rows)
-    await scopes.bucket.put(f"{folder}/manifest", image.encode())
+    manifest = image.encode()
+    await scopes.bucket.put(f"{folder}/manifest", manifest + b"\n" + digest_of(manifest).encode())
     return folder
 
 
 async def read_manifest(bucket: Bucket, name: bytes, folder: str) -> Image:
-    image = documents.decode(Image, await fetch(bucket, f"{folder}/manifest"), folder)
+    manifest, _, digest = (await fetch(bucket, f"{folder}/manifest")).partition(b"\n")
+    image = documents.decode(Image, manifest, folder)
+    # With a chunk missing from the list, the scope would come back short, without an error.
+    if digest != digest_of(manifest).encode():
+        raise DataLossError(f"{folder}/manifest in the bucket is damaged")
     if image.name != name:
         raise DataLossError(f"{folder} is the image of another scope")
     return image

@@ -2,6 +2,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -323,3 +324,16 @@ async def test_a_damaged_key_is_fetched_again_and_a_lost_one_holds_up_no_other_s
     assert lost not in storage.due(lab.now, 10)
     with pytest.raises(DataLossError, match="not erased"):
         storage.scope(lost).get(b"h")
+
+
+async def test_an_image_whose_manifest_lost_a_chunk_is_data_loss_not_an_empty_scope(lab):
+    storage = await lab.open()
+    await fill(storage, range(1))
+    lab.now += 91 * DAY_S
+    await storage.archive_idle()
+    (path,) = (path for path in lab.bucket.objects if path.endswith("/manifest"))
+    lab.bucket.objects[path] = re.sub(
+        rb'"chunks":\[.*?\]', b'"chunks":[]', lab.bucket.objects[path]
+    )
+    with pytest.raises(DataLossError, match="manifest in the bucket is damaged"):
+        await read(storage, "ana")
