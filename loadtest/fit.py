@@ -126,15 +126,17 @@ class Loss:
         return float(loss), np.concatenate(gradient, dtype=np.float64)
 
 
-def marks(example: Example, weights: Numbers) -> tuple[float, float]:
-    """Evidence in the top ten (NaN if none is labelled), and all conversations in the top five."""
+def marks(example: Example, weights: Numbers) -> tuple[float, float, float]:
+    """Recall@10 (NaN if unlabelled), all conversations in the top five, and reciprocal rank."""
     matches, factors = np.split(example.signals, [len(_MATCHES)])
     boosts = np.exp(np.log(weights[len(_MATCHES) :]) @ factors)
     ranked = np.argsort(weights[: len(_MATCHES)] @ matches * boosts)[::-1][:_RANKED]
     question, top_ten = example.question, [example.ids[at] for at in ranked[:10]]
+    places = np.isin(ranked, example.evidence).nonzero()[0] + 1
     return (
         datasets.evidence_share(question, top_ten) if question.evidence else np.nan,
         datasets.has_all_conversations(question, [example.conversations[at] for at in ranked]),
+        1 / places[0] if len(places) else 0,
     )
 
 
@@ -151,9 +153,13 @@ def _table_row(
         others = [each for at, each in enumerate(longmemeval) if at % _FOLDS != fold]
         fold_weights = fit(tuning, others, without)
         unseen += [marks(example, fold_weights) for example in longmemeval[fold::_FOLDS]]
-    locomo = [np.mean([marks(each, weights)[0] for each in part]) for part in (tuning, held_out)]
-    figures = (f"{figure:.3f}" for figure in (*locomo, *np.nanmean(unseen, axis=0)))
-    return f"| {title} | {' | '.join(figures)} |"
+    tuned, held = ([marks(each, weights) for each in part] for part in (tuning, held_out))
+    figures = (
+        *(np.mean([recall for recall, _, _ in part]) for part in (tuned, held)),
+        np.mean([reciprocal for _, _, reciprocal in tuned + held]),
+        *np.nanmean(unseen, axis=0)[:2],
+    )
+    return f"| {title} | {' | '.join(f'{figure:.3f}' for figure in figures)} |"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -172,11 +178,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     weights = dict(zip(_SIGNALS, fit(tuning, longmemeval), strict=True))
     for title, names in (("CONTEXT", CONTEXT), ("FACTORS", FACTORS)):
         print(f"{title} = {{", *(f'    "{n}": {weights[n]:.2f},' for n in names), "}\n", sep="\n")
-    print("| Signals | LoCoMo, tuned on | LoCoMo, held out | LongMemEval turns | Conversations |")
-    print("|---|---|---|---|---|")
+    print("| Signals | LoCoMo tuned | held out | MRR | LongMemEval turns | conversations |")
+    print("|---|---|---|---|---|---|")
     print(_table_row("All", tuning, held_out, longmemeval, ()), flush=True)
     if flags.ablate:
-        removals = {"Keywords alone": _SIGNALS[1:], "Keywords and meaning alone": _SIGNALS[2:]}
+        removals: dict[str, Collection[str]] = {"Keywords alone": _SIGNALS[1:]}
+        removals |= {"Keywords and meaning alone": _SIGNALS[2:]}
+        removals |= {"Without any context": CONTEXT, "Without any factor": FACTORS}
         removals |= {f"Without `{name}`": (name,) for name in _SIGNALS[2:]}
         for title, without in removals.items():
             print(_table_row(title, tuning, held_out, longmemeval, without), flush=True)

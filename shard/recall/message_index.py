@@ -32,19 +32,17 @@ from memshard.shard.recall.periods import Period, day_number, is_date_word, name
 from memshard.shard.recall.vectors import Floats, Mask, Rows, highest, pick
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
-# The rows of a table of matches, each with what it counts towards the floor. The first four follow
-# the dialogue's links. What lies further off never makes a message relevant by itself.
+# The rows of a table of matches, each with what it counts towards the floor. The first three
+# follow the dialogue's links. A good conversation never makes a message relevant by itself.
 _MATCHES = {
     "question_before": 0.6,
     "own": 1.0,
-    "own_previous_turn": 0.0,
     "reply": 0.4,
     "conversation": 0.0,
     "words_nearby": 0.5,
-    "words_in_reach": 0.0,
     "date_match": 1.0,
 }
-_CONVERSATION, _WORDS_NEARBY, _WORDS_IN_REACH, _DATE_MATCH = 4, 5, 6, 7
+_CONVERSATION, _WORDS_NEARBY, _DATE_MATCH = 3, 4, 5
 _MIX = np.array([[CONTEXT.get(name, 1) for name in _MATCHES], [*_MATCHES.values()]], np.float32)
 _FLOOR = np.array(FLOOR, np.float32)
 # A message under the floor is seen only with `min_score`, and must not pass that on its
@@ -53,6 +51,7 @@ _FACTORS = FACTORS | {"unrelated": 0.3}
 
 # People tell of a day shortly before it, or up to a week later.
 _DAYS_BEFORE, _DAYS_AFTER = 2, 7
+_CONTEXT_TURNS = 2
 _DATED_SEEDS = 256
 
 
@@ -202,7 +201,7 @@ class MessageIndex(Index):
         return _Request(probe, self._corpus.spread(probe), cues, speakers, period, near)
 
     def _candidates(self, request: _Request, limit: int, eligible: Mask) -> Rows:
-        """The best direct matches, with every message that they affect and its own context."""
+        """The best direct matches, with every message that has one of them as context."""
         corpus, table = self._corpus, self._dialogue.table
         probe, keywords = request.probe, request.keywords
         favour = self._factors(request, keywords.positions.astype(np.intp))
@@ -215,7 +214,7 @@ class MessageIndex(Index):
         chosen[seeds] = chosen[dialogue.NONE] = True
         for links in (table[dialogue.PREVIOUS], table[dialogue.NEXT]):
             reached = seeds
-            for _ in range(3):
+            for _ in range(_CONTEXT_TURNS):
                 reached = links.take(reached)
                 chosen[reached] = True
         return chosen.nonzero()[0]
@@ -234,14 +233,9 @@ class MessageIndex(Index):
         np.maximum.at(best_of, conversations, own)
         best_of.take(conversations, None, matches[_CONVERSATION], "wrap")
 
-        # The query's words among a message and its neighbours, then among theirs too.
-        held = pick(keywords.held, rows)
-        for row, end in (
-            (_WORDS_NEARBY, dialogue.CONTEXT_LINKS),
-            (_WORDS_IN_REACH, dialogue.HEARD),
-        ):
-            held = np.bitwise_or.reduce(held.take(links[dialogue.SELF : end], None, None, "wrap"))
-            keywords.worth.take(held, None, matches[row], "wrap")
+        window = links[dialogue.SELF : dialogue.CONTEXT_LINKS]
+        nearby = np.bitwise_or.reduce(pick(keywords.held, rows).take(window, None, None, "wrap"))
+        keywords.worth.take(nearby, None, matches[_WORDS_NEARBY], "wrap")
         if request.period:
             matches[_DATE_MATCH] = _within(pick(table[dialogue.DAY], rows), *request.period)
         return matches

@@ -16,21 +16,19 @@ from memshard.shard.recall.weights import FACTORS
 
 OPENS = 1  # starts its conversation, and someone else replied
 NOT_USER = 2
-ENDS_IN_QUESTION = 4
+ASKS = 4
 ABOUT_LISTENER = 8
 TIME = 16
 NUMBER = 32
 NAME = 64
 PAST = 128
 SPECIFIC = 256
-ASKS = 512
-_COMBINATIONS = 1024
+_COMBINATIONS = 512
 
 # Signal: the trait that a message needs, the cue that the query needs, the cue that it must lack.
 SIGNALS = {
     "opens_conversation": (OPENS, 0, 0),
     "not_the_user": (NOT_USER, 0, english.SECOND_PERSON),
-    "ends_in_question": (ENDS_IN_QUESTION, 0, 0),
     "about_listener": (ABOUT_LISTENER, 0, 0),
     "time_words": (TIME, 0, 0),
     "answers_when": (TIME, english.WHEN, 0),
@@ -58,7 +56,6 @@ def traits_of(text: str, role: str, words: list[Word], meaningful: list[Word]) -
     specificity = sum([word.specificity for word in meaningful]) / (len(meaningful) + 3)
     return (
         NOT_USER * (role != "user")
-        | ENDS_IN_QUESTION * text.rstrip().endswith(_QUESTION_MARKS)
         | ASKS * any(map(text.__contains__, _QUESTION_MARKS))
         | ABOUT_LISTENER * (about_listener > 0)
         | TIME * bool(cues & english.TIME)

@@ -2,27 +2,24 @@
 
 # Added to a message's own match, which has weight 1.
 CONTEXT = {
-    "own_previous_turn": 0.22,
-    "reply": 0.14,
-    "question_before": 0.49,
-    "conversation": 0.45,
-    "words_nearby": 0.34,
-    "words_in_reach": 0.31,
-    "date_match": 0.39,
+    "reply": 0.10,
+    "question_before": 0.58,
+    "conversation": 0.57,
+    "words_nearby": 0.77,
+    "date_match": 0.40,
 }
 
 # Multiply that sum.
 FACTORS = {
-    "speaker": 1.52,
-    "date": 1.56,
-    "opens_conversation": 1.26,
+    "speaker": 1.54,
+    "date": 1.58,
+    "opens_conversation": 1.22,
     "not_the_user": 0.50,
-    "ends_in_question": 0.93,
-    "about_listener": 0.87,
-    "time_words": 1.09,
+    "about_listener": 0.85,
+    "time_words": 1.08,
     "answers_when": 1.19,
-    "answers_amount": 1.34,
+    "answers_amount": 1.35,
     "answers_which": 1.23,
-    "answers_did": 1.10,
-    "specific_words": 1.08,
+    "answers_did": 1.11,
+    "specific_words": 1.09,
 }
