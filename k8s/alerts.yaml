@@ -39,6 +39,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.shard }} cannot ship its log, so recent writes are on one disk only."
+      - alert: MemshardBucketIsDown
+        expr: memshard_bucket_ok == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.shard }} cannot reach the bucket: no erase, archive or backup."
       - alert: MemshardDiskIsFilling
         expr: memshard_disk_full > 0 or predict_linear(memshard_disk_free_bytes[6h], 86400) < 0
         for: 10m

@@ -7,6 +7,7 @@ arrive on a schedule, whether or not earlier ones were answered.
 import asyncio
 import random
 import socket
+import statistics
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
@@ -101,11 +102,12 @@ async def _overload(recalls: Recalls, flags: Any) -> list[Row]:
     peak = max(await take_turns(flags.rounds, *sides), key=lambda one: one.per_s)
     seconds, samples_mb = flags.rounds * flags.seconds * 2, []
     offering = asyncio.ensure_future(recalls.offer(2 * peak.per_s, seconds))
-    while not (await asyncio.wait([offering], timeout=seconds / 10))[0]:
+    while not (await asyncio.wait([offering], timeout=seconds / 16))[0]:
         samples_mb.append(recalls.memory_mb())
     counts = offering.result()
     require(counts["sent"] > 1.9 * peak.per_s * seconds, "this process could not offer the load")
     outcomes = ", ".join(f"{name} {count / seconds:,.0f}/s" for name, count in counts.items())
+    third = max(len(samples_mb) // 3, 1)
     memory = " ".join(f"{sample:,.0f}" for sample in samples_mb)
     return [
         Row(
@@ -116,9 +118,9 @@ async def _overload(recalls: Recalls, flags: Any) -> list[Row]:
             {"peak": peak, "overloaded": outcomes},
         ),
         Row(
-            "Memory at the end of the overload",
-            samples_mb[-1] / samples_mb[len(samples_mb) // 4],
-            "× that after a quarter of it",
+            "Memory in the last third of the overload",
+            statistics.median(samples_mb[-third:]) / statistics.median(samples_mb[:third]),
+            "× that in the first",
             ("at most", 1.05),
             {"MB, router and shard": memory},
         ),

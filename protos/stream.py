@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from memshard.protos import limits
 from memshard.protos.errors import (
@@ -25,7 +26,7 @@ from memshard.protos.errors import (
     error_from_wire,
 )
 from memshard.protos.stream_pb2 import Call, Calls, Replies
-from memshard.protos.transport import WIRE_BYTES, Metadata, error_from_rpc, error_text
+from memshard.protos.transport import WIRE_BYTES, Metadata, abort, error_from_rpc, error_text
 
 SERVICE = "memshard.v1.Batch"
 
@@ -55,15 +56,33 @@ def settle(future: "asyncio.Future[bytes]", outcome: Outcome) -> None:
         future.set_exception(outcome)
 
 
+class _Sent:
+    """What one stream has carried."""
+
+    def __init__(self) -> None:
+        self.unanswered: set[int] = set()
+        self.frames = self.frames_read = 0
+
+
 class StreamClient:
-    """Opens a stream on first use, and another after a failure. The channel stays the caller's."""
+    """Opens a stream on first use, and another after a failure. The channel stays the caller's.
+
+    With `most_unread` frames on their way, calls wait here. In gRPC's buffers they would age
+    unseen, and a busy server would take them in no faster than it answers.
+    """
 
     def __init__(
-        self, channel: grpc.aio.Channel, metadata: Metadata = (), *, most_calls: int = _STREAM_CALLS
+        self,
+        channel: grpc.aio.Channel,
+        metadata: Metadata = (),
+        *,
+        most_calls: int = _STREAM_CALLS,
+        most_unread: int = 32,
     ) -> None:
         exchange: Any = channel.stream_stream(f"/{SERVICE}/Exchange")
         self._open = partial(exchange, metadata=metadata)
         self._most_calls = most_calls
+        self._most_unread = most_unread
         self._loop = asyncio.get_running_loop()
         self._ids = itertools.count(1)
         self._waiting: dict[int, tuple[float, Done]] = {}
@@ -135,27 +154,27 @@ class StreamClient:
                 error = UnavailableError("the connection was closed")
                 self._loop.call_soon(lambda: self._fail(list(self._unsent), error))
                 return
-            sent: set[int] = set()
+            sent = _Sent()
             self._writer = self._loop.create_task(self._write(stream, sent))
             reader = self._loop.create_task(self._read(stream, sent, self._writer))
             self._readers.add(reader)
             reader.add_done_callback(self._readers.discard)
         self._queued.set()
 
-    async def _write(self, stream: Any, sent: set[int]) -> None:
+    async def _write(self, stream: Any, sent: _Sent) -> None:
         this = asyncio.current_task()
         # The reader learns of the same failure, and reports it.
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
             await stream.wait_for_connection()
             while self._writer is this:
-                if self._unsent:
+                if self._unsent and sent.frames - sent.frames_read < self._most_unread:
                     await stream.write(self._take_frame(sent))
                 else:
                     self._queued.clear()
                     await self._queued.wait()
             await stream.done_writing()
 
-    def _take_frame(self, sent: set[int]) -> bytes:
+    def _take_frame(self, sent: _Sent) -> bytes:
         frame, size, now = Calls(), 0, time.monotonic()
         add, unsent, waiting = frame.calls.add, self._unsent, self._waiting
         for call_id in list(itertools.islice(unsent, _FRAME_ITEMS)):
@@ -172,11 +191,13 @@ class StreamClient:
             if trace:
                 call.trace = trace
             size += len(body)
-            sent.add(call_id)
+            sent.unanswered.add(call_id)
         self._unsent_bytes -= size
+        sent.frames += 1
+        frame.acknowledge = sent.frames - sent.frames_read >= self._most_unread
         return frame.SerializeToString()
 
-    async def _read(self, stream: Any, sent: set[int], writer: "asyncio.Task[None]") -> None:
+    async def _read(self, stream: Any, sent: _Sent, writer: "asyncio.Task[None]") -> None:
         error: MemshardError = UnavailableError("the server ended the stream")
         try:
             while (data := await stream.read()) is not grpc.aio.EOF:
@@ -184,23 +205,26 @@ class StreamClient:
                 if frame.closing and self._writer is writer:
                     self._writer = None
                     self._queued.set()
-                    if self._unsent:
-                        self._wake_writer()
+                sent.frames_read = frame.frames_read
+                if self._unsent:
+                    self._wake_writer()
                 self._deliver(frame, sent)
         except grpc.RpcError as failure:
             error = error_from_rpc(failure)
+        except DecodeError:
+            error = UnavailableError("the server sent a frame that is not a Replies message")
         finally:
             stream.cancel()
             writer.cancel()
             if self._writer is writer:
                 self._writer = None
-                sent.update(self._unsent)
-            self._fail(sorted(sent), error)
+                sent.unanswered.update(self._unsent)
+            self._fail(sorted(sent.unanswered), error)
 
-    def _deliver(self, frame: Replies, sent: set[int]) -> None:
+    def _deliver(self, frame: Replies, sent: _Sent) -> None:
         for reply in frame.replies:
             call_id = reply.id
-            sent.discard(call_id)
+            sent.unanswered.discard(call_id)
             if (entry := self._waiting.pop(call_id, None)) is None:
                 continue
             if reason := reply.reason:
@@ -273,6 +297,8 @@ class StreamServer:
             stream.announce_closing()
         try:
             await stream.run(handler)
+        except DecodeError:
+            await abort(context, InvalidArgumentError("a frame is not a Calls message"))
         finally:
             self._streams.discard(stream)
 
@@ -288,12 +314,13 @@ class _ServedStream:
         self._unanswered = 0
         self._replies: deque[tuple[int, Outcome]] = deque()
         self._reply_bytes = 0
-        self._must_announce = self._may_end = False
+        self._frames_read = 0
+        self._must_write = self._is_closing = self._may_end = False
         self._changed = asyncio.Event()
         self._has_room = asyncio.Event()
 
     def announce_closing(self) -> None:
-        self._must_announce = True
+        self._must_write = self._is_closing = True
         self._changed.set()
         asyncio.get_running_loop().call_later(_PARTING_S, self._end_when_idle)
 
@@ -309,7 +336,7 @@ class _ServedStream:
         ending = loop.call_later(self.lifetime_s, self.announce_closing)
         try:
             while self._unanswered or not self._may_end:
-                if self._replies or self._must_announce:
+                if self._replies or self._must_write:
                     # A failed write means that the client is gone, and gRPC cancels this task.
                     with contextlib.suppress(grpc.aio.InternalError):
                         await self._context.write(self._take_frame())
@@ -326,7 +353,12 @@ class _ServedStream:
     async def _read(self, handler: Handler) -> None:
         answer = self._answer
         while (data := await self._context.read()) is not grpc.aio.EOF:
-            for call in Calls.FromString(data).calls:
+            frame = Calls.FromString(data)
+            self._frames_read += 1
+            if frame.acknowledge:
+                self._must_write = True
+                self._changed.set()
+            for call in frame.calls:
                 # A client that does not read its replies is not listened to.
                 while self._unanswered >= _STREAM_CALLS or self._reply_bytes > _QUEUE_BYTES // 2:
                     self._has_room.clear()
@@ -351,7 +383,8 @@ class _ServedStream:
         self._replies.append((call_id, outcome))
 
     def _take_frame(self) -> bytes:
-        frame, size, replies = Replies(closing=self._must_announce), 0, self._replies
+        frame = Replies(closing=self._is_closing, frames_read=self._frames_read)
+        size, replies = 0, self._replies
         add = frame.replies.add
         for _ in range(min(len(replies), _FRAME_ITEMS)):
             call_id, outcome = replies[0]
@@ -367,7 +400,7 @@ class _ServedStream:
                 body, wait_ms = error_text(outcome).encode(), outcome.retry_after_ms
                 add(id=call_id, body=body, reason=outcome.reason, retry_after_ms=wait_ms)
             replies.popleft()
-        self._must_announce = False
+        self._must_write = False
         self._reply_bytes -= size
         self._unanswered -= len(frame.replies)
         return frame.SerializeToString()

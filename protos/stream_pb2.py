@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmemshard/protos/stream.proto\x12\x0bmemshard.v1\")\n\x05\x43\x61lls\x12 \n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x11.memshard.v1.Call\"`\n\x04\x43\x61ll\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x12\n\ntimeout_ms\x18\x04 \x01(\r\x12\r\n\x05trace\x18\x05 \x01(\t\x12\x0b\n\x03key\x18\x06 \x01(\x0c\"?\n\x07Replies\x12#\n\x07replies\x18\x01 \x03(\x0b\x32\x12.memshard.v1.Reply\x12\x0f\n\x07\x63losing\x18\x02 \x01(\x08\"I\n\x05Reply\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x16\n\x0eretry_after_ms\x18\x04 \x01(\r2A\n\x05\x42\x61tch\x12\x38\n\x08\x45xchange\x12\x12.memshard.v1.Calls\x1a\x14.memshard.v1.Replies(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmemshard/protos/stream.proto\x12\x0bmemshard.v1\">\n\x05\x43\x61lls\x12 \n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x11.memshard.v1.Call\x12\x13\n\x0b\x61\x63knowledge\x18\x02 \x01(\x08\"`\n\x04\x43\x61ll\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x12\x12\n\ntimeout_ms\x18\x04 \x01(\r\x12\r\n\x05trace\x18\x05 \x01(\t\x12\x0b\n\x03key\x18\x06 \x01(\x0c\"T\n\x07Replies\x12#\n\x07replies\x18\x01 \x03(\x0b\x32\x12.memshard.v1.Reply\x12\x0f\n\x07\x63losing\x18\x02 \x01(\x08\x12\x13\n\x0b\x66rames_read\x18\x03 \x01(\x04\"I\n\x05Reply\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x16\n\x0eretry_after_ms\x18\x04 \x01(\r2A\n\x05\x42\x61tch\x12\x38\n\x08\x45xchange\x12\x12.memshard.v1.Calls\x1a\x14.memshard.v1.Replies(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,13 +32,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'memshard.protos.stream_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CALLS']._serialized_start=45
-  _globals['_CALLS']._serialized_end=86
-  _globals['_CALL']._serialized_start=88
-  _globals['_CALL']._serialized_end=184
-  _globals['_REPLIES']._serialized_start=186
-  _globals['_REPLIES']._serialized_end=249
-  _globals['_REPLY']._serialized_start=251
-  _globals['_REPLY']._serialized_end=324
-  _globals['_BATCH']._serialized_start=326
-  _globals['_BATCH']._serialized_end=391
+  _globals['_CALLS']._serialized_end=107
+  _globals['_CALL']._serialized_start=109
+  _globals['_CALL']._serialized_end=205
+  _globals['_REPLIES']._serialized_start=207
+  _globals['_REPLIES']._serialized_end=291
+  _globals['_REPLY']._serialized_start=293
+  _globals['_REPLY']._serialized_end=366
+  _globals['_BATCH']._serialized_start=368
+  _globals['_BATCH']._serialized_end=433
 # @@protoc_insertion_point(module_scope)

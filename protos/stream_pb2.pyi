@@ -6,10 +6,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Calls(_message.Message):
-    __slots__ = ("calls",)
+    __slots__ = ("calls", "acknowledge")
     CALLS_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGE_FIELD_NUMBER: _ClassVar[int]
     calls: _containers.RepeatedCompositeFieldContainer[Call]
-    def __init__(self, calls: _Optional[_Iterable[_Union[Call, _Mapping]]] = ...) -> None: ...
+    acknowledge: bool
+    def __init__(self, calls: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., acknowledge: bool = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("id", "method", "body", "timeout_ms", "trace", "key")
@@ -28,12 +30,14 @@ class Call(_message.Message):
     def __init__(self, id: _Optional[int] = ..., method: _Optional[str] = ..., body: _Optional[bytes] = ..., timeout_ms: _Optional[int] = ..., trace: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class Replies(_message.Message):
-    __slots__ = ("replies", "closing")
+    __slots__ = ("replies", "closing", "frames_read")
     REPLIES_FIELD_NUMBER: _ClassVar[int]
     CLOSING_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_READ_FIELD_NUMBER: _ClassVar[int]
     replies: _containers.RepeatedCompositeFieldContainer[Reply]
     closing: bool
-    def __init__(self, replies: _Optional[_Iterable[_Union[Reply, _Mapping]]] = ..., closing: bool = ...) -> None: ...
+    frames_read: int
+    def __init__(self, replies: _Optional[_Iterable[_Union[Reply, _Mapping]]] = ..., closing: bool = ..., frames_read: _Optional[int] = ...) -> None: ...
 
 class Reply(_message.Message):
     __slots__ = ("id", "body", "reason", "retry_after_ms")

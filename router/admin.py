@@ -1,6 +1,7 @@
 """The Admin service. The router has checked the role; here the tenant is checked."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import re
@@ -59,6 +60,9 @@ class Admin:
 
     async def _get_cluster(self, caller: Caller, _request: Message) -> api.Cluster:
         _require_operator(caller)
+        # Another router may have started a resize. The status is wanted most when the bucket hangs.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(caller.shards.rings.poller.fresh(), _STATUS_TIMEOUT_S / 2)
         return await describe_cluster(caller)
 
     async def _resize_cluster(self, caller: Caller, request: api.ResizeClusterRequest) -> Message:

@@ -1,11 +1,9 @@
-"""The few calls that span shards. Every step can be repeated, so a retry finishes the job."""
+"""Lists, writes and erases that span shards. Every step can be repeated, so a retry finishes."""
 
 import asyncio
 import base64
-import dataclasses
 import hashlib
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from google.protobuf.message import DecodeError, Message
 
@@ -14,21 +12,15 @@ from memshard.protos import limits
 from memshard.protos import memory_pb2 as api
 from memshard.protos.errors import (
     InvalidArgumentError,
-    MemshardError,
-    PermissionDeniedError,
-    UnauthenticatedError,
     UnavailableError,
 )
 from memshard.protos.peers_pb2 import ScopesPosition
 from memshard.protos.scopes import scope_key, tenant_key
 from memshard.router.caller import Caller, parse
 
-_DEFAULT_TOKENS = 1500
 _DEFAULT_PAGE = 100
-_SHARED_PERCENT = 40
 _CALLS_AT_ONCE = 64
 _ERASE_ROUNDS = 8
-_CALLERS_OWN_ERRORS = (InvalidArgumentError, PermissionDeniedError, UnauthenticatedError)
 
 
 async def list_scopes(caller: Caller, body: bytes) -> bytes:
@@ -70,56 +62,6 @@ def _position(token: str) -> ScopesPosition:
     if token and not position.ring_version:
         raise InvalidArgumentError("page_token is not one that this list returned")
     return position
-
-
-async def recall_with_shared(caller: Caller, key: bytes, body: bytes, patience_s: float) -> bytes:
-    request = parse(api.RecallRequest, body)
-    limits.check_count("the number of scopes in also", len(request.also), limits.SHARED_SCOPES)
-    if any(scope.kind == "user" for scope in request.also):
-        raise InvalidArgumentError("also takes groups and orgs, not users")
-    keys = [caller.key_of(scope) for scope in request.also]
-    for shared_key in keys:
-        caller.grant.check(shared_key)
-    names = [f"{scope.kind}:{scope.id}" for scope in request.also]
-    request.ClearField("also")
-
-    budget = request.max_tokens if request.HasField("max_tokens") else _DEFAULT_TOKENS
-    each = budget * _SHARED_PERCENT // 100 // len(keys)
-    request.max_tokens = budget - each * len(keys)
-    own = caller.ask("Recall", key, request)
-    # One token of each share pays for the line break before it.
-    request.max_tokens = max(each - 1, 0)
-    if not request.strict:
-        now = time.monotonic()
-        wait_s = min(patience_s, (caller.deadline - now) * 0.8)
-        caller = dataclasses.replace(caller, deadline=now + wait_s)
-    others = (caller.ask("Recall", shared_key, request) for shared_key in keys)
-    first, *rest = await asyncio.gather(own, *others, return_exceptions=True)
-    if isinstance(first, BaseException):
-        raise first
-    return _merge_recalls(first, names, rest, strict=request.strict)
-
-
-def _merge_recalls(
-    own: bytes, names: list[str], replies: Sequence[bytes | BaseException], *, strict: bool
-) -> bytes:
-    merged = api.RecallResponse.FromString(own)
-    room = limits.REPLY_BYTES - len(own)
-    for name, reply in zip(names, replies, strict=True):
-        # Its text is in the answer twice.
-        if isinstance(reply, bytes) and 2 * len(reply) > room:
-            reply = MemshardError("the reply is too large: lower limit, or recall fewer scopes")
-        entry = merged.shared.add()
-        if isinstance(reply, bytes):
-            entry.MergeFromString(reply)
-            room -= len(reply) + len(entry.text.encode())
-        elif strict or isinstance(reply, _CALLERS_OWN_ERRORS):
-            raise reply
-        if not isinstance(reply, bytes) or entry.degraded:
-            merged.degraded.append(name)
-    texts = dict.fromkeys([merged.text, *(entry.text for entry in merged.shared)])
-    merged.text = "\n".join(filter(None, texts))
-    return merged.SerializeToString()
 
 
 async def write_shared(caller: Caller, method: str, key: bytes, body: bytes) -> bytes:

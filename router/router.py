@@ -25,7 +25,7 @@ from memshard.protos.operations import MEMORY
 from memshard.protos.peers_pb2 import Addressed
 from memshard.protos.scopes import scope_key
 from memshard.protos.stream import Done, settle
-from memshard.router import fanout
+from memshard.router import fanout, shared_recall
 from memshard.router.admin import ADMIN, Admin, Prepare
 from memshard.router.caller import Caller, parse
 from memshard.router.keys import ROLES, Grant, Keys
@@ -151,7 +151,7 @@ class Router:
     ) -> Coroutine[Any, Any, bytes]:
         if method == "Recall":
             patience_s = self.settings.shared_recall_timeout_s
-            return fanout.recall_with_shared(caller, key, body, patience_s)
+            return shared_recall.recall(caller, key, body, patience_s)
         if method in _WRITES_MESSAGES:
             return fanout.write_shared(caller, method, key, body)
         if method == "Erase":

@@ -35,6 +35,9 @@ from memshard.router.shards import Shards
 _CONNECTION_AGE_S = 300
 _MOST_UNARY_CALLS = 16_384
 _STATS_TIMEOUT_S = 4.0
+# With this many unary calls in progress, a new one waits a moment to share a frame.
+_CROWD = 4
+_GATHER_S = 0.001
 
 
 class RouterServer:
@@ -63,6 +66,8 @@ class RouterServer:
         )
         self.http = HttpServer(stack, self.router)
         self.address = ""
+        self._unary_calls = 0
+        self._gathered: list[tuple[Any, ...]] = []
 
     async def open(self) -> None:
         settings = self._settings
@@ -123,13 +128,32 @@ class RouterServer:
     async def _unary(self, method: str, body: bytes, context: Any) -> bytes:
         metadata = dict(context.invocation_metadata())
         left_s = context.time_remaining()
+        self._unary_calls += 1
         try:
             api_key = api_key_of(metadata.get("authorization", ""))
             timeout_s = 0 if left_s is None else max(left_s, 0.001)
             trace = metadata.get("traceparent", "")
-            return await self.router.call(method, body, api_key, timeout_s, trace)
+            if self._unary_calls < _CROWD:
+                return await self.router.call(method, body, api_key, timeout_s, trace)
+            return await self._gather(method, body, api_key, timeout_s, trace)
         except MemshardError as error:
             await abort(context, error)
+        finally:
+            self._unary_calls -= 1
+
+    def _gather(self, *call: Any) -> "asyncio.Future[bytes]":
+        """gRPC hands over unary calls one by one, and a frame for each would double their cost."""
+        loop = asyncio.get_running_loop()
+        if not self._gathered:
+            loop.call_later(_GATHER_S, self._send_gathered)
+        reply: asyncio.Future[bytes] = loop.create_future()
+        self._gathered.append((*call, partial(stream.settle, reply)))
+        return reply
+
+    def _send_gathered(self) -> None:
+        calls, self._gathered = self._gathered, []
+        for call in calls:
+            self.router.send(*call)
 
     def _accept(self, metadata: Mapping[str, Any]) -> Handler:
         api_key, send = api_key_of(metadata.get("authorization", "")), self.router.send

@@ -15,7 +15,12 @@ from memshard.common.bucket import Bucket
 from memshard.common.logs import as_memshard_error
 from memshard.common.peers import Peers
 from memshard.common.ring import Ring, Rings, WrongShardError
-from memshard.protos.errors import FailedPreconditionError, MemshardError, OverloadedError
+from memshard.protos.errors import (
+    FailedPreconditionError,
+    MemshardError,
+    OverloadedError,
+    UnavailableError,
+)
 from memshard.protos.peers_pb2 import Move
 from memshard.shard.storage.storage import Storage
 
@@ -47,6 +52,8 @@ class Moves:
         self._peers = peers
         self._tasks = Tasks()
         self._pulls: dict[bytes, asyncio.Task[MemshardError | None]] = {}
+        # The resize in which a scope may have left its giver and not arrived: a pull broke off.
+        self._gaps_in = rings.current.version
         self.scopes_to_move = self.given = self.taken = 0
         storage.owns = self._owns
         self._tasks.start(self._follow_ring())
@@ -66,6 +73,14 @@ class Moves:
         if name in self._pulls or not self._owns(name):
             return self._pull(ring, name)
         return None
+
+    async def before_listing(self) -> None:
+        """A giver stops listing a scope when it hands it over, so this shard must list it."""
+        if self._pulls:
+            await asyncio.wait(self._pulls.values())
+        ring = self._rings.current
+        if ring.previous_size and ring.version == self._gaps_in and self._shard in ring.takers:
+            raise UnavailableError("a move was interrupted; scopes can be listed after the resize")
 
     async def hand_over(self, body: bytes) -> bytes:
         """Answers with the image's path, or with nothing if there is no such scope."""
@@ -126,6 +141,7 @@ class Moves:
         except Exception as error:
             self._rings.poller.hurry()
             if self._rings.current is ring:
+                self._gaps_in = ring.version
                 return as_memshard_error(error)
         finally:
             del self._pulls[name]

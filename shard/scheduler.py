@@ -17,7 +17,7 @@ CALLS_PER_TENANT = 2048
 
 _BYTES_PER_TENANT = 64 * limits.MIB
 # Replies leave, and new calls come in, between turns.
-_TURN_S = 0.002
+_TURN_S = 0.003
 _RETRY_AFTER_MS = 100
 
 Waiting = tuple[str, bytes, bytes, float, float, Done]

@@ -149,7 +149,11 @@ class _Shard:
             _, done = telemetry.trace(method, call.trace, done)
         if method in OPERATIONS:
             timeout_s = call.timeout_ms / 1000 or math.inf
-            self._scheduler.add((method, call.key, call.body, now, timeout_s, done))
+            waiting = (method, call.key, call.body, now, timeout_s, done)
+            if method == "ListScopes" and self._rings.current.previous_size:
+                self._tasks.start(self._list_during_resize(waiting))
+            else:
+                self._scheduler.add(waiting)
         elif method == "HandOver":
             self._tasks.answer(self._moves.hand_over(call.body), done)
         elif method == "TakeOver":
@@ -179,6 +183,14 @@ class _Shard:
             scopes_to_move=self._moves.scopes_to_move,
             stats=self.stats(),
         ).SerializeToString()
+
+    async def _list_during_resize(self, call: Waiting) -> None:
+        try:
+            await self._moves.before_listing()
+        except MemshardError as error:
+            call[5](error)
+        else:
+            self._scheduler.add(call)
 
     def _run(self, call: Waiting) -> None:
         method, key, body, _, _, done = call

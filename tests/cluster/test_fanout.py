@@ -29,6 +29,20 @@ def test_one_recall_brings_several_shared_scopes_in_order(client, user):
     assert len(found.shared) == 4
 
 
+def test_tokens_that_one_scope_leaves_go_to_the_others_and_never_past_the_budget(client, user):
+    club, empty = groups(client, 2)
+    club.remember(
+        [f"The club bicycle number {n} needs a new chain." for n in range(40)], learn="off"
+    )
+    found = user.recall("bicycle chain", also=[club, empty], max_tokens=200, limit=40, strict=True)
+    assert 150 < found.proto.tokens <= 200 and found.text == found.shared[0].text
+    user.remember([f"My bicycle number {n} needs a chain too." for n in range(40)], learn="off")
+    for budget in (0, 1, 60, 200, 900):
+        found = user.recall("bicycle chain", also=[club, empty], max_tokens=budget, limit=40)
+        assert found.proto.tokens <= budget and not found.degraded
+    assert "My bicycle" in found.text and "club bicycle" in found.text
+
+
 @pytest.mark.parametrize(
     ("also", "cause"),
     [

@@ -10,10 +10,12 @@ import pytest
 
 from memshard import AsyncClient
 from memshard.common.ring import Placement
+from memshard.common.settings import as_environment
 from memshard.protos.errors import FailedPreconditionError
 from memshard.protos.scopes import scope_key
 from support.checked_load import PATIENCE, CheckedLoad
 from support.cluster import MEMSHARD, Cluster, call, command
+from support.minio import running_minio
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -36,8 +38,17 @@ def owner(user, size):
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    with Cluster(tmp_path) as cluster:
+def bucket(request, tmp_path):
+    if request.node.get_closest_marker("services"):
+        with running_minio(tmp_path) as (_, settings):
+            yield as_environment(settings)
+    else:
+        yield {}
+
+
+@pytest.fixture
+def cluster(tmp_path, bucket):
+    with Cluster(tmp_path, **bucket) as cluster:
         for number in range(3):
             cluster.start_shard(number)
         for name in ("router-a", "router-b"):
@@ -105,7 +116,9 @@ async def test_with_no_faults_callers_see_no_error_and_only_reassigned_scopes_mo
     assert "2 shards" in command("cluster", "status", "--address", cluster.routers[0]).stdout
 
 
+@pytest.mark.services
 async def test_killing_giver_taker_and_command_at_each_step_loses_nothing(cluster, load):
+    listing = asyncio.create_task(list_idle_users_for_ever(cluster.routers[1]))
     async with load.running(cluster.routers, BUSY):
         for action, size, giver, taker in (
             ("add", 3, "shard-0", "shard-2"),
@@ -127,6 +140,7 @@ async def test_killing_giver_taker_and_command_at_each_step_loses_nothing(cluste
             assert cluster.plan(giver).read_text() == cluster.plan(taker).read_text() == ""
             await load.more_calls()
             assert (await status(cluster)).size == size
+    assert listing.cancel(), listing.exception()
     cluster.processes["shard-2"].kill()
     await load.check_all(cluster.routers[0])
 

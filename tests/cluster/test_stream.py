@@ -73,6 +73,15 @@ async def test_a_held_call_does_not_delay_later_ones(peer, client):
     assert await held == b"slow"
 
 
+async def test_more_frames_than_may_be_unread_go_through_though_none_is_answered(peer):
+    client = StreamClient(peer.channel, bearer("right"), most_unread=2)
+    for count in range(1, 8):
+        client.call("Hold", b"", 60).cancel()
+        await peer.until_holding(count)
+    assert await client.call("Echo", b"through", 60) == b"through"
+    await client.close()
+
+
 async def test_an_error_keeps_its_class_message_and_retry_hint(client):
     with pytest.raises(errors.OverloadedError, match="später") as caught:
         await client.call("Fail", b"", 30)

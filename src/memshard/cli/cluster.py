@@ -33,7 +33,6 @@ _COLUMNS: Columns[Shard] = {
     "jobs": lambda shard: _figure(shard, "jobs_queued"),
     "backup lag s": lambda shard: _figure(shard, "shipping_lag_s"),
     "to move": lambda shard: _figure(shard, "scopes_to_move"),
-    "state": lambda shard: f"down: {shard.error}" if shard.error else "up",
 }
 
 
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(as_dict(cluster))
     else:
         print(_summary(cluster))
-        print_list(cluster.shards, _COLUMNS, as_json=False, empty="No shards.")
+        print_list(cluster.shards, {**_COLUMNS, "state": _state}, as_json=False, empty="No shards.")
     return int(args.action == "status" and any(shard.error for shard in cluster.shards))
 
 
@@ -105,6 +104,13 @@ def _summary(cluster: Cluster) -> str:
     if down:
         state = f"waiting for {down}"
     return f"Resizing from {cluster.previous_size} to {counted(cluster.size, 'shard')}: {state}."
+
+
+def _state(shard: Shard) -> str:
+    if shard.error:
+        return f"down: {shard.error}"
+    troubles = {"no bucket": not shard.stats["bucket_ok"], "disk full": shard.stats["disk_full"]}
+    return ", ".join(["up", *(name for name, holds in troubles.items() if holds)])
 
 
 def _figure(shard: Shard, name: str, unit: float = 1) -> str:

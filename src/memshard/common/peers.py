@@ -19,6 +19,7 @@ SHORTEST_SECRET = 16
 
 # A shard that does not answer holds this many calls of a router, and then refuses at once.
 _CALLS_PER_SHARD = 4096
+_UNREAD_FRAMES = 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class PeerSettings:
     shard_address: str = setting(
         "",
         "Where every shard listens, with {shard} for its name or {number} for its number: "
-        "{shard}.shards:7471, 127.0.0.1:75{number:02} or unix:/run/memshard/{shard}.",
+        "{shard}.shards.example:7480, 127.0.0.1:75{number:02} or unix:/run/memshard/{shard}.",
     )
     shard_tls_ca: Path | None = setting(None, "The CA of the shards' certificates. Turns TLS on.")
     cluster_secret: str = setting("", "Shared by all routers and shards.", secret=True)
@@ -62,7 +63,9 @@ class Peers(dict[str, StreamClient]):
         else:
             channel = grpc.aio.secure_channel(address, self._credentials, CHANNEL_OPTIONS)
         self._channels.append(channel)
-        self[shard] = StreamClient(channel, self._metadata, most_calls=_CALLS_PER_SHARD)
+        self[shard] = StreamClient(
+            channel, self._metadata, most_calls=_CALLS_PER_SHARD, most_unread=_UNREAD_FRAMES
+        )
         return self[shard]
 
     def admit(self, metadata: Mapping[str, Any]) -> None:
@@ -86,7 +89,7 @@ def _check(settings: PeerSettings) -> None:
         addresses = set()
     if len(addresses) != 2:
         raise InvalidArgumentError(
-            "--shard-address must hold {shard} or {number}, as in {shard}.shards:7471"
+            "--shard-address must hold {shard} or {number}, as in {shard}.shards.example:7480"
         )
     if settings.shard_tls_ca is None and not all(map(is_local, addresses)):
         raise InvalidArgumentError("shards on other hosts are reached by TLS: give --shard-tls-ca")
