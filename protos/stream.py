@@ -209,6 +209,9 @@ class StreamClient:
                 if self._unsent:
                     self._wake_writer()
                 self._deliver(frame, sent)
+            if self._closed:
+                # gRPC may still owe the writer a completion, which needs a running loop.
+                await asyncio.wait([writer])
         except grpc.RpcError as failure:
             error = error_from_rpc(failure)
         except DecodeError:

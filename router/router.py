@@ -61,7 +61,7 @@ class Router:
         self.settings = settings
         self.keys = keys
         self._shards = shards
-        self._telemetry = telemetry
+        self.telemetry = telemetry
         self._admin = Admin(keys, prepare)
         rate = settings.tenant_calls_per_s
         self._rate_limit = RateLimit(rate) if rate else None
@@ -80,7 +80,7 @@ class Router:
     def send(
         self, method: str, body: bytes, api_key: str, timeout_s: float, trace: str, done: Done
     ) -> None:
-        now, telemetry = time.monotonic(), self._telemetry
+        now, telemetry = time.monotonic(), self.telemetry
         if (counts := telemetry.calls.get(method)) is None:
             return done(InvalidArgumentError("this server has no such method; is it older?"))
         done = partial(counts.finish, now, done)
