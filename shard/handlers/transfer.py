@@ -37,6 +37,8 @@ def export(scope: Scope, request: pb.ListRequest, _: Policy) -> pb.ExportRespons
 
 def import_records(scope: Scope, request: pb.ImportRequest, _: Policy) -> pb.ImportResponse:
     limits.check_count("the number of records", len(request.records), limits.MESSAGES_PER_CALL)
+    # No limit would bound them, and a row past a reply's size could never be read.
+    request.DiscardUnknownFields()
     importer, stored = _Importer(scope), 0
     for index, record in enumerate(request.records):
         try:

@@ -1,13 +1,13 @@
 """Turning an extractor's proposals into memory. Code decides; a proposal never deletes anything."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import InvalidArgumentError
-from memshard.shard.learn.apply_episodes import apply_episode
+from memshard.shard.learn.apply_episodes import Teller, apply_episode, tellers
 from memshard.shard.learn.proposals import (
     Batch,
     Extraction,
@@ -23,7 +23,7 @@ from memshard.shard.memory.jsontext import dump_object
 from memshard.shard.memory.schema import entity_key
 from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.speakers import adopt_own_facts
-from memshard.shard.memory.times import DAY_S, seconds, stamp
+from memshard.shard.memory.times import DAY_S, YEARS, seconds, stamp
 
 Proposal = Retraction | ProposedFact | ProposedEpisode
 
@@ -32,6 +32,8 @@ _REDACTED = "[redacted]"
 _RECENT_NEWS_S = 90 * DAY_S
 # A job's result is one change, during which the shard serves nobody else.
 _MOST_PROPOSALS_PER_TURN = 1000
+# Each is compared with dozens of others, which costs ten times what a fact does.
+_MOST_EPISODES_PER_TURN = 100
 
 
 def apply_extraction(
@@ -39,10 +41,17 @@ def apply_extraction(
 ) -> tuple[int, int]:
     """Returns how many proposals changed memory, and how many were refused."""
     by_turn: dict[str, list[Proposal]] = defaultdict(list)
-    in_order: list[Proposal] = [*extraction.retractions, *extraction.facts, *extraction.episodes]
-    for proposal in in_order:
+    statements: list[Proposal] = [*extraction.retractions, *extraction.facts]
+    for proposal in statements:
         by_turn[proposal.message_id].append(proposal)
     learned = refused = 0
+    teller, told = tellers(scope), Counter[str]()
+    for episode in extraction.episodes:
+        told[episode.message_id] += 1
+        if told[episode.message_id] <= _MOST_EPISODES_PER_TURN:
+            by_turn[episode.message_id].append(episode)
+        else:
+            refused += 1
     for turn in batch.turns:
         proposals = by_turn.pop(turn.id, ())
         position = scope.messages.catalog.positions.get(turn.id)
@@ -54,7 +63,7 @@ def apply_extraction(
         refused += max(len(proposals) - _MOST_PROPOSALS_PER_TURN, 0)
         for proposal in proposals[-_MOST_PROPOSALS_PER_TURN:]:
             try:
-                learned += _apply(scope, turn, message, proposal, threshold)
+                learned += _apply(scope, turn, message, proposal, threshold, teller)
             except InvalidArgumentError:
                 refused += 1
     if learned:
@@ -63,7 +72,12 @@ def apply_extraction(
 
 
 def _apply(
-    scope: Scope, turn: Turn, message: pb.Message, proposal: Proposal, threshold: float
+    scope: Scope,
+    turn: Turn,
+    message: pb.Message,
+    proposal: Proposal,
+    threshold: float,
+    teller: Teller,
 ) -> bool:
     if turn.role != "user" or not proposal.quote or proposal.quote not in turn.text:
         raise InvalidArgumentError("the quote is not in a user's turn")
@@ -73,7 +87,7 @@ def _apply(
         return _apply_fact(scope, proposal, source, sure)
     if isinstance(proposal, Retraction):
         return sure and _end_matching(scope, proposal, source)
-    return sure and apply_episode(scope, proposal, source, turn.speaker)
+    return sure and apply_episode(scope, proposal, source, turn.speaker, teller)
 
 
 def _apply_fact(scope: Scope, proposal: ProposedFact, source: pb.Source, sure: bool) -> bool:
@@ -102,7 +116,7 @@ def _apply_fact(scope: Scope, proposal: ProposedFact, source: pb.Source, sure: b
         draft.state, draft.valid_to = (pb.Fact.ENDED, source.at) if sure else (pb.Fact.PENDING, "")
         facts.add(draft)
         return True
-    if proposal.valid_from:
+    if proposal.valid_from and proposal.valid_from.year in YEARS:
         _backdate(scope, draft, proposal.valid_from)
     (review.accept if sure else review.hold_for_review)(facts, draft)
     return True

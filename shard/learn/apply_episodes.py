@@ -1,6 +1,8 @@
 """Whether a proposed episode is new, tells of a known one again, or says that one is over."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from memshard.protos import limits
@@ -12,7 +14,7 @@ from memshard.shard.memory.ledger import new_id
 from memshard.shard.memory.schema import entity_key
 from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.speakers import names_of_owner, speaker_of
-from memshard.shard.memory.times import DAY_S, seconds
+from memshard.shard.memory.times import DAY_S, YEARS, seconds
 
 _CANDIDATES_PER_THEME = 20
 _SAME_STORY_OVERLAP = 0.6
@@ -35,20 +37,36 @@ class _Match(NamedTuple):
     story: _Story
 
 
-def apply_episode(scope: Scope, proposal: ProposedEpisode, source: pb.Source, speaker: str) -> bool:
+Teller = Callable[[str], str | None]
+
+
+def tellers(scope: Scope) -> Teller:
+    """By message id, the speaker's entity key. A message may be large, so each is read once."""
+
+    @cache
+    def teller(message_id: str) -> str | None:
+        message = scope.messages.find(message_id)
+        return entity_key(speaker_of(scope, message, names_of_owner(scope))) if message else None
+
+    return teller
+
+
+def apply_episode(
+    scope: Scope, proposal: ProposedEpisode, source: pb.Source, speaker: str, teller: Teller
+) -> bool:
     episode = pb.Episode(
         id=new_id("episode"),
         summary=proposal.summary,
         kind=proposal.kind,
         themes=proposal.themes[: limits.THEMES_PER_EPISODE],
-        at=proposal.at.isoformat() if proposal.at else source.at,
+        at=proposal.at.isoformat() if proposal.at and proposal.at.year in YEARS else source.at,
         grave=proposal.grave,
         sources=[source],
         recorded_at=scope.stamp(),
     )
     check_episode(episode)
     story = _story(scope, episode, speaker)
-    related = _related(scope, episode, story, speaker)
+    related = _related(scope, episode, story, speaker, teller)
     if proposal.resolved:
         return _resolve(scope, related, story, source)
     for overlap, _, entry, known, other in related:
@@ -87,17 +105,18 @@ def _resolve(scope: Scope, related: list[_Match], news: _Story, source: pb.Sourc
     return False
 
 
-def _related(scope: Scope, episode: pb.Episode, story: _Story, speaker: str) -> list[_Match]:
+def _related(
+    scope: Scope, episode: pb.Episode, story: _Story, speaker: str, teller: Teller
+) -> list[_Match]:
     """The speaker's episodes on the same themes, closest first."""
-    episodes, names = scope.episodes, names_of_owner(scope)
+    episodes = scope.episodes
     pools = [episodes.by_theme.get(theme, []) for theme in episode.themes] or [episodes.entries]
     related = []
     for entry in dict.fromkeys(e for pool in pools for e in pool[-_CANDIDATES_PER_THEME:]):
         if episodes.by_id.get(entry.id) is not entry:
             continue
         known = entry.read()
-        told_in = scope.messages.find(known.sources[0].message_id)
-        if told_in and entity_key(speaker_of(scope, told_in, names)) != entity_key(speaker):
+        if teller(known.sources[0].message_id) not in (None, entity_key(speaker)):
             continue
         other = _story(scope, known, speaker)
         overlap = len(story.terms & other.terms) / max(len(story.terms | other.terms), 1)

@@ -16,6 +16,8 @@ _EARLIER_TURNS = 3
 _KNOWN_FACTS = 60
 _DECISIONS = 8
 _QUERY_CHARACTERS = 4000
+# Only the end of an earlier turn is context. What precedes it shows where a credential begins.
+_EARLIER_CHARACTERS, _LEAD_IN_CHARACTERS = 4000, 12_000
 
 
 def build_batch(scope: Scope, message_ids: Sequence[str]) -> Batch:
@@ -24,7 +26,7 @@ def build_batch(scope: Scope, message_ids: Sequence[str]) -> Batch:
     earlier = messages.catalog.earlier_in_conversation(positions[0], _EARLIER_TURNS)
     names = names_of_owner(scope)
     turns = [_turn(scope, messages.read(position), names) for position in positions]
-    before = [_turn(scope, messages.read(position), names) for position in earlier]
+    before = [_turn(scope, messages.read(position), names, is_earlier=True) for position in earlier]
     decided = sorted(scope.facts.reviewed, key=scope.facts.reviewed.__getitem__)[-_DECISIONS:]
     return Batch(
         turns=turns,
@@ -34,12 +36,14 @@ def build_batch(scope: Scope, message_ids: Sequence[str]) -> Batch:
     )
 
 
-def _turn(scope: Scope, message: pb.Message, names: set[str]) -> Turn:
+def _turn(scope: Scope, message: pb.Message, names: set[str], *, is_earlier: bool = False) -> Turn:
+    text, most = without_context(text_of(message)), _LEAD_IN_CHARACTERS + _EARLIER_CHARACTERS
+    is_cut = is_earlier and len(text) > most
     return Turn(
         id=message.id,
         role=message.role,
         speaker=speaker_of(scope, message, names),
-        text=redact(without_context(text_of(message))),
+        text=redact(text[-most:])[_LEAD_IN_CHARACTERS:] if is_cut else redact(text),
         at=datetime.fromisoformat(message.at),
     )
 

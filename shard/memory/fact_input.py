@@ -41,11 +41,13 @@ def draft_fact(
 def check_fact(facts: Facts, fact: pb.Fact) -> None:
     limits.check_size("predicate", fact.predicate, limits.ID_BYTES)
     fact.predicate = facts.schema.canonical(fact.predicate)
+    limits.check_size("predicate, in snake case,", fact.predicate, limits.ID_BYTES)
     for field in ("subject", "predicate", "object"):
         if not getattr(fact, field):
             raise InvalidArgumentError(f"a fact's {field} must not be empty")
     for field in ("subject", "object", "topic"):
         limits.check_size(field, getattr(fact, field), limits.FACT_TEXT_BYTES)
+    limits.check_size("superseded_by", fact.superseded_by, limits.ID_BYTES)
     if not 0 <= fact.confidence <= 1:
         raise InvalidArgumentError("confidence must be from 0 to 1")
     for source in (*fact.sources, *fact.endings):
@@ -55,3 +57,4 @@ def check_fact(facts: Facts, fact: pb.Fact) -> None:
 def check_source(source: pb.Source) -> None:
     limits.check_size("quote", source.quote, limits.SUMMARY_BYTES)
     limits.check_size("agent", source.agent, limits.ID_BYTES)
+    limits.check_size("message_id", source.message_id, limits.ID_BYTES)

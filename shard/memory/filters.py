@@ -35,9 +35,12 @@ def parse_filter(given: pb.Filter, zone: tzinfo) -> Filter | None:
     if not given.ByteSize():
         return None
     since, until = given.since, given.until
+    labels = {label: value for label in LABELS if (value := getattr(given, label))}
+    for label, value in labels.items():
+        limits.check_size(f"filter.{label}", value, limits.ID_BYTES)
     return Filter(
         where=_parse_where(given.where_json) if given.where_json else None,
-        labels={label: value for label in LABELS if (value := getattr(given, label))},
+        labels=labels,
         since_s=parse_time("filter.since", since, zone).timestamp() if since else -math.inf,
         until_s=parse_time("filter.until", until, zone).timestamp() if until else math.inf,
     )
@@ -56,7 +59,8 @@ class _Compiler:
     def conditions(self, conditions: Any) -> Test:
         if not isinstance(conditions, dict):
             raise InvalidArgumentError("filter.where: a condition must be a JSON object")
-        self._count_one()
+        if not conditions:
+            self._count_one()
         tests = [self._condition(key, value) for key, value in conditions.items()]
         return lambda metadata: all(test(metadata) for test in tests)
 
@@ -67,6 +71,8 @@ class _Compiler:
         if key in _CONNECTIVES:
             if not isinstance(wanted, list):
                 raise InvalidArgumentError(f"filter.where: {key} takes a list of conditions")
+            if not wanted:
+                self._count_one()
             parts = [self.conditions(part) for part in wanted]
             combine = all if key == "$and" else any
             return lambda metadata: combine(part(metadata) for part in parts)
@@ -134,7 +140,8 @@ def _equal(value: Any, operand: Any) -> bool:
 
 def _contains(value: Any, operand: Any) -> bool:
     if isinstance(value, list):
-        return any(_equal(item, operand) for item in value)
+        # The first test is many times quicker, but takes 1 for true.
+        return operand in value and any(_equal(item, operand) for item in value)
     return isinstance(value, str) and isinstance(operand, str) and operand in value
 
 

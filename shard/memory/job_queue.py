@@ -10,6 +10,8 @@ from memshard.shard.memory.times import seconds, stamp
 
 EXTRACT, COMPILE = "extract", "compile"
 MESSAGES_PER_JOB = 32
+# What a job learns is stored in one step, during which the shard serves nobody else.
+_CHARACTERS_PER_JOB = 32 * 1024
 
 _DONE_JOBS_KEPT = 8
 _BYTES_PER_JOB = 1000
@@ -25,6 +27,7 @@ class JobQueue:
         self._done: list[int] = []
         self._compile: int | None = None
         self._gathering: tuple[int, str] | None = None
+        self._gathered_characters = 0
         """The job that still takes messages, and their conversation."""
 
     @property
@@ -64,12 +67,15 @@ class JobQueue:
                 job = changed.get(ordinal) or self.read(ordinal)
             elif message.role == "user":
                 ordinal, job = self._ledger.next_ordinal(), _new_job(EXTRACT, now, delay_s)
-                self._gathering = ordinal, message.conversation
+                self._gathering, self._gathered_characters = (ordinal, message.conversation), 0
             else:
                 continue
             job.message_ids.append(message.id)
             changed[ordinal] = job
-            if len(job.message_ids) == MESSAGES_PER_JOB:
+            if message.role == "user":
+                self._gathered_characters += len(message.content) + len(message.parts_json)
+            is_full = self._gathered_characters >= _CHARACTERS_PER_JOB
+            if is_full or len(job.message_ids) == MESSAGES_PER_JOB:
                 self._gathering = None
         for ordinal, job in changed.items():
             self.save(ordinal, job)

@@ -23,9 +23,11 @@ def complete(message: pb.Message, now: str, zone: tzinfo) -> None:
         if message.role:
             raise InvalidArgumentError(f"role must be one of {', '.join(ROLES)}")
         message.role = "user"
-    size = message.ByteSize()
-    if size > limits.ID_BYTES:
-        limits.check_count("its size in bytes", size, limits.MESSAGE_BYTES)
+    if message.ByteSize() > limits.ID_BYTES:
+        message.DiscardUnknownFields()
+        # Only what never changes counts, so that whatever was stored can be imported again.
+        body = message.content + message.parts_json + message.extra_json
+        limits.check_size("the whole message", body, limits.MESSAGE_BYTES)
         limits.check_size("content", message.content, limits.CONTENT_BYTES)
         for field in _SHORT_FIELDS:
             limits.check_size(field, getattr(message, field), limits.ID_BYTES)

@@ -67,6 +67,10 @@ def check_profile(profile: pb.Profile) -> None:
     limits.check_size("name", profile.name, limits.ID_BYTES)
     limits.check_size("summary", profile.summary, limits.SUMMARY_BYTES)
     limits.check_size("narrative", profile.narrative, limits.SUMMARY_BYTES)
+    fact_ids = profile.narrative_fact_ids
+    limits.check_count("the number of narrative_fact_ids", len(fact_ids), limits.PAGE_ITEMS)
+    for fact_id in fact_ids:
+        limits.check_size("a fact id", fact_id, limits.ID_BYTES)
     parse_zone(profile.time_zone)
     parse_object("preferences", profile.preferences_json, limits.PROFILE_BYTES)
     parse_object("attributes", profile.attributes_json, limits.PROFILE_BYTES)

@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import re
 import tomllib
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import resources
@@ -12,6 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+
+from memshard.shard.memory.normal_forms import normalize
 
 # Latin, Greek and Cyrillic accents only: in other scripts a mark makes another word.
 _FOLDED: dict[int, str | None] = {**dict.fromkeys(range(0x300, 0x370)), 0x2018: "'", 0x2019: "'"}
@@ -75,7 +76,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 def entity_key(text: str) -> str:
     """The identity of an entity. Case, accents, spacing and a leading article do not count."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).translate(_FOLDED))
+        text = normalize("NFC", normalize("NFKD", text).translate(_FOLDED))
     words = text.casefold().split()
     if len(words) > 1 and words[0] in _ARTICLES:
         del words[0]

@@ -30,6 +30,7 @@ def state(facts: Facts, fact: pb.Fact) -> FactEntry:
         following = timeline[after] if after < len(timeline) else None
         ended = _later_endings(facts, value, at_s)
         fact.endings.extend(e for e in ended if not following or seconds(e.at) <= following.start_s)
+        trim_sources(fact.endings)
         if following and following.value == value and not fact.endings:
             return _restate(facts, following, fact)
     fact.state = pb.Fact.CURRENT
@@ -105,6 +106,7 @@ def _restate(facts: Facts, entry: FactEntry, draft: pb.Fact) -> FactEntry:
     for source in draft.sources:
         add_source(fact, source)
     fact.endings.extend(ending for ending in draft.endings if ending not in fact.endings)
+    trim_sources(fact.endings)
     fact.confidence = max(fact.confidence, draft.confidence)
     fact.pinned = fact.pinned or draft.pinned
     revise(facts, entry, fact)

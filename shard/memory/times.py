@@ -6,6 +6,8 @@ from zoneinfo import ZoneInfo
 from memshard.protos.errors import InvalidArgumentError
 
 DAY_S = 86_400
+# The first and last years overflow when their offset is applied.
+YEARS = range(2, 9999)
 
 
 def parse_time(field: str, text: str, zone: tzinfo) -> datetime:
@@ -16,8 +18,7 @@ def parse_time(field: str, text: str, zone: tzinfo) -> datetime:
         raise InvalidArgumentError(
             f"{field} must be an ISO 8601 time such as 2025-03-04T09:30:00+01:00, not {text[:40]!r}"
         ) from None
-    # The first and last years overflow when their offset is applied.
-    if not 1 < moment.year < 9999:
+    if moment.year not in YEARS:
         raise InvalidArgumentError(f"{field} must be in the years 2 to 9998")
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
