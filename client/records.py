@@ -12,6 +12,16 @@ from memshard.client.steps import Page, Steps, listing, operation
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import InvalidArgumentError
 
+# Protobuf overflows on 1e999 as an enum, and raises SystemError for a lone surrogate in a name.
+_UNREADABLE = (
+    json_format.ParseError,
+    TypeError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+    SystemError,
+)
+
 
 class Records(Scope):
     @listing
@@ -37,7 +47,7 @@ def parse_record(record: Mapping[str, Any] | pb.Record) -> pb.Record:
         return record
     try:
         return json_format.ParseDict(dict(record), pb.Record())
-    except (json_format.ParseError, TypeError, ValueError) as error:
+    except _UNREADABLE as error:
         cause = " ".join(str(error).split())
         raise InvalidArgumentError(f"not an exported record: {cause}") from None
 
