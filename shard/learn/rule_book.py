@@ -13,7 +13,7 @@ from memshard.shard.memory.schema import Schema
 _T = TypeVar("_T")
 Form = Literal["base", "s", "ing", "past"]
 _READERS = frozenset(
-    {"thing", "name", "place", "action", "label", "before", "it", "relative", "given"}
+    {"thing", "name", "place", "action", "label", "before", "it", "relative", "given", "there"}
 )
 
 
@@ -189,6 +189,7 @@ class _Compiler:
         )
         plain = _any_of(lists["pointers"] + lists["auxiliaries"] + ["a", "an", "the", "my", "not"])
         self._macros["start"] = r"(?<![^.,;!] )"
+        self._macros["opening"] = r"(?<=^ )"
         self._macros["end"] = rf"(?=$| [^\w\s]| (?:{closing}|this)(?!\S))"
         self._macros["word"] = rf"(?!(?:{closing}|{plain}) )\w[\w+#/.-]*"
 

@@ -36,7 +36,9 @@ _ONSET_TO = frozenset(
 _ONSET_ING = frozenset({"started", "begun", "began"})
 _CEASING = frozenset({"stopped", "quit"})
 CLAUSE_BREAKS = frozenset({",", ";", ":", "-", "–", "—", "(", ")", "but", "so", "because"})
-_FICTIONS = frozenset({"story", "scenario", "dream", "game", "novel"})
+_FICTIONS = frozenset({"story", "scenario", "dream", "game", "novel", "poem", "scene", "script"})
+_COMPOSING = frozenset({"write", "draft", "compose"})
+_LASTING = frozenset({"since", "for", "life"})
 _GIVEN = frozenset({"since", "as", "because", "given", "considering"})
 _ASKING = frozenset({"what", "which", "where", "who", "why", "when", "how"})
 
@@ -178,6 +180,10 @@ def stance(sentence: Sentence, subject: int, words: Words) -> float:
         lead = [word for word in low[max(0, start - 3) : start] if word in words.reporting] + lead
     if not lead:
         return 1
+    if lead[-1] in ("where", "which") and not _FICTIONS.isdisjoint(lead):
+        return 0
+    if lead[0] in _COMPOSING and lead[-1] not in _GIVEN:
+        return 0
     if lead[-1] in words.auxiliaries and (len(lead) == 1 or lead[-2] in _ASKING):
         return 0
     if not words.unreal.isdisjoint(lead) or lead[-3:] == ["going", "to", "say"]:
@@ -278,7 +284,7 @@ def verb_at(sentence: Sentence, index: int, book: RuleBook) -> Verb | None:
             verb.in_progress = verb.tense == "present"
             verb.tense = "present" if verb.tense == "perfect" else verb.tense
         elif form == "past" and verb.tense == "present":
-            lasting = always or not {"since", "for"}.isdisjoint(sentence.clause_around(index))
+            lasting = always or not _LASTING.isdisjoint(sentence.clause_around(index))
             verb.tense = "perfect" if helper else "past"
             verb.began = verb.began or (lasting and bool(helper))
     return verb

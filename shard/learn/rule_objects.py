@@ -89,7 +89,7 @@ class ObjectReader:
         if sentence.word(start) in ("a", "an"):
             # "a small flat in Leeds"
             for index in range(start + 2, min(start + 5, len(sentence.low))):
-                if sentence.low[index] in ("in", "called"):
+                if sentence.low[index] in ("in", "called") or sentence.low[index - 1] == "suburb":
                     return self.place(sentence, index + 1)
                 if self.closes(sentence, index):
                     return ""

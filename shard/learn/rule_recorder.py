@@ -76,7 +76,10 @@ class Recorder:
         if pattern.reader == "relative":
             return self._relative(claim, rule, at)
         objects = [rule.object]
-        if pattern.reader:
+        if pattern.reader == "there":
+            known = self._ledger.values(claim.person.name, rule.ends[0])
+            objects = self._referents.just_named(claim, known)
+        elif pattern.reader:
             claim, objects = self._referents.find(claim, pattern, match, at)
         if claim.verb.tense == "past" and rule.when == "taste":
             # "I loved Dune" still holds; "I loved the view" was about one day.
@@ -86,7 +89,8 @@ class Recorder:
             self._conclude(claim, rule, text, topic)
             if pattern.reader in ("thing", "name", "place", "label"):
                 self._referents.note(claim, text, rule.learn)
-        if objects and pattern.reader and rule.learn and not claim.verb.denied:
+        states = rule.learn not in ("", "correction") and not claim.verb.denied
+        if objects and pattern.reader and states:
             self._contrast(claim, rule, at)
         return bool(objects)
 
@@ -191,6 +195,9 @@ class Recorder:
         """ "Sorry, I meant Porto" mends the name in the fact just stated."""
         last = self._last_fact
         if last and self._turns_since_fact <= 1 and last.object[0].isupper():
+            if "not" in claim.sentence.low and last.object not in claim.quote():
+                # "It's Rust, not Go" mends something else.
+                return
             claim = claim.about(Person(last.subject))
             self._end(claim, last.predicate, last.object, confidence)
             self._fact(claim, last.predicate, text, confidence, last.topic)
@@ -204,7 +211,7 @@ class Recorder:
         if not found:
             return False
         person, end = found
-        if not person.named and not self._objects.closes(sentence, end):
+        if verb.in_progress or not (person.named or self._objects.closes(sentence, end)):
             return False
         if verb.denied:
             self._end(claim, person.relation, person.name if person.named else "", rule.confidence)

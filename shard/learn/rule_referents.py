@@ -1,6 +1,7 @@
 """What a claim's object is. "It" is only ever the thing in the clause just before."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from memshard.shard.learn.proposals import Turn
@@ -12,6 +13,7 @@ from memshard.shard.learn.rule_people import Cast
 
 _BY_PRONOUN = 0.9
 _LONGEST_OBJECT = 120
+_NEAR = 200
 _LONGEST_LEAD_WORDS = 2
 _CONDITIONS = frozenset({"when", "whenever", "if", "unless", "before", "during", "while"})
 _COMPARED = re.compile(r"(?<=\w) to (?=[A-Z]|an? |the |\w+$)")
@@ -47,6 +49,13 @@ class Referents:
         self._last = _Antecedent(text, claim.quote_start, self.sentences, self.clauses, predicate)
         if predicate in ("", "likes", "dislikes") and text[0].isupper():
             self._cast.note_stranger()
+
+    def just_named(self, claim: Claim, candidates: Iterable[str]) -> list[str]:
+        """Those that "there" can mean: named just before, in this turn or else in the last."""
+        start = claim.sentence.start
+        earlier = self._turn_before.text[-_NEAR:] if self._turn_before and not start else ""
+        near = earlier + claim.turn.text[max(0, start - _NEAR) : claim.sentence.end]
+        return [text for text in candidates if re.search(rf"\b{re.escape(text)}(?!\w)", near)]
 
     def find(
         self, claim: Claim, pattern: Pattern, match: re.Match[str], at: int
