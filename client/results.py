@@ -126,10 +126,13 @@ class Message(Result):
         return text_of(self.content)
 
 
+_TEXT_PARTS = ("text", "input_text", "output_text")
+
+
 def text_of(content: str | Iterable[Json] | None) -> str:
     if content is None or isinstance(content, str):
         return content or ""
-    texts = (part for part in content if isinstance(part, dict) and part.get("type") == "text")
+    texts = (part for part in content if isinstance(part, dict) and part.get("type") in _TEXT_PARTS)
     return "\n".join(str(part.get("text", "")) for part in texts)
 
 

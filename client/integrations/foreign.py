@@ -25,6 +25,17 @@ _CHAT_NAMES = {
     "user_id": ("user_id", "user"),
     "agent": ("agent", "agent_id"),
 }
+_TURN_NAMES = {
+    "role": ("role", "sender", "speaker", "from"),
+    "content": ("content", "text", "message", "value", "body", "parts"),
+}
+_ROLES = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "ai", "bot", "model", "gpt", "agent"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+    "system": "system",
+    "developer": "developer",
+}
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[ -]")
 
 
@@ -93,7 +104,7 @@ def read_chat(values: Values, defaults: Defaults) -> Iterator[Entry]:
             continue
         for place, data, shared in _chat_turns(value.place, value.data):
             try:
-                yield _chat_row(place, _merged(shared, _chat_fields(data)), defaults, repeats)
+                yield _chat_row(place, _merged(shared, _turn_fields(data)), defaults, repeats)
             except InvalidArgumentError as error:
                 yield Problem(place, str(error))
 
@@ -101,7 +112,10 @@ def read_chat(values: Values, defaults: Defaults) -> Iterator[Entry]:
 def _chat_turns(place: str, data: Any) -> Iterator[tuple[str, Any, Json]]:
     """Each message of a value, with the fields that it takes from its conversation."""
     if isinstance(data, dict) and isinstance(data.get("conversations"), list):
-        data = data["conversations"]
+        listed = data["conversations"]
+        # In ShareGPT's form, that name holds the turns of one conversation.
+        are_turns = any(isinstance(item, dict) and "from" in item for item in listed[:1])
+        data = {**data, "messages": listed} if are_turns else listed
     for number, item in enumerate(data if isinstance(data, list) else [data], 1):
         here = within(place, f"row {number}") if isinstance(data, list) else place
         outer = {"messages": item} if isinstance(item, list) else item
@@ -122,8 +136,9 @@ def _opening(messages: list[Any]) -> list[Any]:
     contents = []
     for message in messages:
         if isinstance(message, dict):
-            contents.append(message.get("content"))
-            if message.get("role") == "user":
+            turn = _turn_fields(message)
+            contents.append(turn.get("content"))
+            if _role(turn.get("role")) == "user":
                 break
     return contents
 
@@ -161,7 +176,32 @@ def _chat_fields(data: Any) -> Json:
     fields = _fields(data)
     if "date" in fields and "time" in fields and len(str(fields["time"])) <= len("10:00:00 PM"):
         fields["date"] = f"{fields['date']} {fields.pop('time')}"
-    for ours, names in _CHAT_NAMES.items():
+    return _renamed(fields, _CHAT_NAMES)
+
+
+def _turn_fields(data: Any) -> Json:
+    """However a log names the speaker, a bot's words must not pass for the user's."""
+    fields = _chat_fields(data)
+    if "type" in fields and isinstance(fields.get("data"), dict):
+        # LangChain's messages_to_dict.
+        fields = _chat_fields(fields.pop("data")) | fields
+    fields = _renamed(fields, _TURN_NAMES)
+    for name in ("type", "author"):
+        if "role" not in fields and str(fields.get(name)).strip().lower() in _ROLES:
+            fields["role"] = fields.pop(name)
+    if isinstance(parts := fields.get("content"), list):
+        fields["content"] = [_part(part) for part in parts]
+    return fields
+
+
+def _part(part: Any) -> Any:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "text", **part} if isinstance(part, dict) and "text" in part else part
+
+
+def _renamed(fields: Json, table: dict[str, tuple[str, ...]]) -> Json:
+    for ours, names in table.items():
         if found := next((name for name in names if name in fields), None):
             fields[ours] = fields.pop(found)
     return fields
@@ -192,7 +232,7 @@ def _time(fields: Json, name: str, defaults: Defaults) -> datetime | None:
 
 def _role(value: Any) -> str:
     role = str(value).strip().lower()
-    return "tool" if role == "function" else role
+    return _ROLES.get(role, role)
 
 
 def _text(value: Any) -> Any:

@@ -207,3 +207,37 @@ def test_a_time_is_read_as_its_writer_meant_it(spelling, order, expected):
 def test_a_time_that_would_need_a_guess_is_refused(spelling):
     with pytest.raises(InvalidArgumentError):
         parse_time(spelling, None)
+
+
+USER, BOT = "I live in Oslo.", "I am Robo. I love Paris."
+OTHER_SHAPES = {
+    "a sender": [{"sender": "Customer", "text": USER}, {"sender": "bot", "text": BOT}],
+    "an author": [{"author": "user", "message": USER}, {"author": "bot", "message": BOT}],
+    "a type": [{"type": "human", "content": USER}, {"type": "ai", "content": BOT}],
+    "LangChain": [
+        {"type": "human", "data": {"content": USER, "type": "human", "id": None}},
+        {"type": "ai", "data": {"content": BOT, "type": "ai", "id": None}},
+    ],
+    "ShareGPT": {
+        "conversations": [{"from": "human", "value": USER}, {"from": "gpt", "value": BOT}]
+    },
+    "Gemini": [{"role": "user", "parts": [{"text": USER}]}, {"role": "model", "parts": [BOT]}],
+    "Responses": [
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": USER}]},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": BOT}]},
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", OTHER_SHAPES)
+def test_a_bots_words_never_pass_for_the_users_however_a_log_names_it(load, user, shape):
+    flags = ["--format", "chat", "--user", user.id, "--learn", "wait"]
+    assert load(json.dumps(OTHER_SHAPES[shape]), *flags).status == 0
+    assert [(it.role, it.text) for it in user.messages()] == [("user", USER), ("assistant", BOT)]
+    assert [fact.object for fact in user.facts()] == ["Oslo"]
+
+
+def test_a_sender_that_is_no_known_role_is_refused_and_not_taken_for_the_user(load, user):
+    row = {"sender": "Robo", "text": BOT}
+    assert load(lines(row), "--format", "chat", "--user", user.id).status == 1
+    assert list(user.messages()) == []
