@@ -33,13 +33,13 @@ from memshard.shard.recall.vectors import Floats, Mask, Rows, highest, pick
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
 # The rows of a table of matches, each with what it counts towards the floor. The first three
-# follow the dialogue's links. A good conversation never makes a message relevant by itself.
+# follow the dialogue's links. What lies further off never makes a message relevant by itself.
 _MATCHES = {
     "question_before": 0.6,
     "own": 1.0,
     "reply": 0.4,
     "conversation": 0.0,
-    "words_nearby": 0.5,
+    "words_nearby": 0.0,
     "date_match": 1.0,
 }
 _CONVERSATION, _WORDS_NEARBY, _DATE_MATCH = 3, 4, 5

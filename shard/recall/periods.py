@@ -14,6 +14,7 @@ _BEFORE_MONTH = frozenset(
     {"in", "of", "during", "since", "last", "this", "early", "mid", "late", "from", "until"}
 )
 _RELATIVE = frozenset({"ago", "last", "past", "yesterday", "today"})
+_LOOKING_BACK = frozenset({"did", "earlier", "had", "happened", "said", "told", "was", "were"})
 
 Period = tuple[int, int]
 
@@ -74,7 +75,8 @@ def _iso_date(year: int, month: str, day: str) -> Period | None:
 def _relative(words: list[str], at: int, today: int) -> Period | None:
     word, after = words[at], words[at + 1]
     if word == "today":
-        return today, today
+        # "What should I cook today?" is not about what was said today.
+        return None if _LOOKING_BACK.isdisjoint(words) else (today, today)
     if word == "yesterday":
         return today - 1, today - 1
     if word == "ago":

@@ -79,6 +79,7 @@ def test_date_with_no_messages_near_it_is_matched_as_words(lexicon):
         ("in March", "2025-03-01", "2025-03-31"),
         ("during 2021", "2021-01-01", "2021-12-31"),
         ("yesterday", "2025-06-17", "2025-06-17"),
+        ("what did I do today", "2025-06-18", "2025-06-18"),
         ("last Wednesday", "2025-06-11", "2025-06-11"),
         ("a couple of days ago", "2025-06-16", "2025-06-16"),
         ("3 weeks ago", "2025-05-25", "2025-05-31"),
@@ -91,7 +92,8 @@ def test_period_is_read_from_the_query(lexicon, query, first, last):
 
 
 @pytest.mark.parametrize(
-    "query", ["may I ask", "order 2019", "my last name", "long ago", "ask Jan"]
+    "query",
+    ["may I ask", "order 2019", "my last name", "long ago", "what to cook today", "ask Jan"],
 )
 def test_words_that_only_look_like_dates_name_no_period(lexicon, query):
     assert named_period(lexicon.words(query), AT.timestamp()) is None
