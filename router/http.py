@@ -11,6 +11,7 @@ import logging
 import math
 import re
 import socket
+import time
 from collections.abc import Callable, Mapping
 from importlib import resources
 from typing import NamedTuple
@@ -166,10 +167,9 @@ class HttpServer:
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         self._calls += 1
         try:
-            if not self._router.keys.required:
-                self._check_browser(request.headers)
             if route := self._routes.get(request.raw_path.partition("?")[0]):
                 return web.Response(body=await self._call(route, request), headers=_HEADERS)
+            self._check_browser(request.headers)
             return _page(request)
         except Exception as error:
             return _failure(as_memshard_error(error))
@@ -177,6 +177,8 @@ class HttpServer:
             self._calls -= 1
 
     def _check_browser(self, headers: Mapping[str, str]) -> None:
+        if self._router.keys.required:
+            return
         # A name that its owner points at 127.0.0.1 would make their page "the same origin".
         host = headers.get("Host", "")
         if not _names_loopback(host):
@@ -187,7 +189,23 @@ class HttpServer:
             raise PermissionDeniedError("a page from another origin may not call this server")
 
     async def _call(self, route: _Route, request: web.BaseRequest) -> bytes:
+        started = time.monotonic()
+        try:
+            admitted = await self._admit(route, request)
+        except MemshardError as error:
+            # The router counts only the calls that reach it.
+            self._router.telemetry.calls[route.method].finish(started, lambda _: None, error)
+            raise
+        reply = await self._router.call(route.method, *admitted)
+        big = len(reply) > _INLINE_BYTES
+        return await asyncio.to_thread(route.write, reply) if big else route.write(reply)
+
+    async def _admit(
+        self, route: _Route, request: web.BaseRequest
+    ) -> tuple[bytes, str, float, str]:
+        """The request as protobuf, its key, its timeout and its trace."""
         headers = request.headers
+        self._check_browser(headers)
         if request.method != "POST":
             raise _RefusedError("every operation is a POST", 405, Allow="POST")
         # A browser sends this type to another origin only after asking, and is never told yes.
@@ -207,11 +225,7 @@ class HttpServer:
         body = await _read_body(request)
         big = len(body) > _INLINE_BYTES
         data = await asyncio.to_thread(route.read, body) if big else route.read(body)
-        reply = await self._router.call(
-            route.method, data, api_key, timeout_s, trace if trace.isascii() else ""
-        )
-        big = len(reply) > _INLINE_BYTES
-        return await asyncio.to_thread(route.write, reply) if big else route.write(reply)
+        return data, api_key, timeout_s, trace if trace.isascii() else ""
 
 
 @functools.lru_cache(16)

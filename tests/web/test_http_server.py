@@ -8,10 +8,11 @@ import subprocess
 import sys
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from memshard.protos.errors import UnavailableError
 from memshard.testing import Server
-from support.cluster import write_certificate
+from support.cluster import free_port, write_certificate
 from support.http_api import Http
 
 ADMIN = "dummy-admin-key-0123456789abcdef"
@@ -115,3 +116,19 @@ def test_http_takes_the_next_port_or_else_a_free_one_unless_it_is_off(tmp_path):
         next_port.close()
         assert first_line(tmp_path, "--port", port) == f"{announced}{port + 1}"
     assert first_line(tmp_path, "--port", 0, "--no-http").startswith("memshard is serving")
+
+
+def test_a_call_refused_before_the_router_is_counted_once_like_any_other():
+    port = free_port()
+    with Server(flags=["--metrics-port", str(port)]) as server:
+        api = Http(server.http_address)
+        assert api.post("remember", b"{not JSON").status == 400
+        assert api.post("remember", {}).status == 400
+        text = Http(f"127.0.0.1:{port}").send("GET", "/metrics").body.decode()
+    (count,) = (
+        sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+        if "call_errors" in sample.name and sample.labels["method"] == "Remember"
+    )
+    assert count == 2
