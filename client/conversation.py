@@ -128,7 +128,9 @@ class Conversation(Scope):
                 raise
             _log.warning("memshard recall is empty because the cluster failed: %s", error.reason)
             nothing = [pb.RecallResponse() for _ in request.also]
-            return Recall(pb.RecallResponse(degraded=["cluster"], shared=nothing))
+            # An outage passes, but damage needs someone to restore the scope.
+            lost = ["data_loss"] if isinstance(error, errors.DataLossError) else []
+            return Recall(pb.RecallResponse(degraded=["cluster", *lost], shared=nothing))
         if reply.degraded:
             # The names stay out of the log: that of a shared scope holds its id.
             _log.warning("memshard recall is partial: %d layer(s) failed", len(reply.degraded))

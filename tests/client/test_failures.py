@@ -133,7 +133,8 @@ def test_what_no_retry_can_mend_in_time_fails_a_write_and_degrades_a_recall(conn
     with pytest.raises(type(error)) as raised:
         ana.remember("hello")
     assert raised.value.retry_after_ms == error.retry_after_ms
-    assert ana.recall("hello").degraded == ["cluster"]
+    lost = ["data_loss"] if error.reason == "DATA_LOSS" else []
+    assert ana.recall("hello").degraded == ["cluster", *lost]
     with pytest.raises(type(error)):
         ana.recall("hello", strict=True)
     assert len(router.bodies) == 3
