@@ -15,10 +15,14 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from memshard import FailedPreconditionError
 from memshard.cli.main import main
 from memshard.testing import Server
 from support.browser import chromium
+from support.cluster import until
 from support.http_api import Http
+from support.scripted_model import ScriptedModel, answer, fails
+from support.scripted_model import fact as proposed
 
 pytestmark = pytest.mark.services
 
@@ -291,3 +295,34 @@ def test_a_server_with_keys_asks_for_one_and_the_keys_role_holds(page):
         page.goto(f"http://{server.http_address}/#key={admin}")
         expect(page.get_by_role("link", name="ana")).to_be_visible()
         assert admin not in page.url
+
+
+def test_no_longer_true_ends_a_fact_and_keeps_it_in_history(page, visit, user):
+    user.add_fact("works_at", "Harbor Labs", at="2022-01-01")
+    visit(user, "facts")
+    page.get_by_text("Harbor Labs").click()
+    page.get_by_role("button", name="No longer true").click()
+    press(page, "End")
+    expect(page.locator(".toast")).to_contain_text("Ended")
+    assert [each.state for each in user.facts(history=True)] == ["ended"]
+
+
+def test_compile_now_shows_the_narrative(page, visit, user):
+    visit(user, "profile")
+    user.add_fact("likes", "rowing")
+    press(page, "Compile now")
+    expect(page.locator("ol.timeline")).to_contain_text("Likes rowing")
+
+
+def test_a_failed_job_says_why_and_is_run_again_by_retry(page):
+    with ScriptedModel() as model, Server(flags=model.flags) as server, server.client() as client:
+        ana, model.otherwise = client.user("ana"), fails(401)
+        with pytest.raises(FailedPreconditionError):
+            ana.remember("I live in Porto.", learn="wait")
+        model.otherwise = answer(proposed("lives_in", "Porto", "I live in Porto"))
+        page.goto(f"http://{server.http_address}/#/user/ana/jobs")
+        expect(page.locator(".problem")).to_contain_text("401")
+        press(page, "Retry")
+        assert until(lambda: [each.object for each in ana.facts()]) == ["Porto"]
+        press(page, "Refresh")
+        expect(page.get_by_role("button", name="Retry")).to_have_count(0)
