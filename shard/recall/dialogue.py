@@ -13,9 +13,9 @@ from memshard.shard.recall.lexicon import Lexicon
 # Rows of `Dialogue.table`, which has a column for each message. The first ones hold positions.
 ASKED = 0  # as HEARD, if it asks something
 SELF = 1
-REPLY = 2  # the message after, if by someone else
-HEARD = 3  # the message before, if by someone else
-EARLIER = 4  # the speaker's own message before HEARD
+EARLIER = 2  # the speaker's own message before HEARD
+REPLY = 3  # the message after, if by someone else
+HEARD = 4  # the message before, if by someone else
 CONTEXT_LINKS = 5
 PREVIOUS = 5
 NEXT = 6

@@ -27,7 +27,7 @@ DIMENSIONS = 128
 # Few enough for a two-digit Python int, and enough to put collisions out of reach.
 KEY_BITS = 60
 # Raise this with any change to folding, the word lists or what an index packs.
-_LAYOUT = 6
+_LAYOUT = 7
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
 _TOKENIZER_FILE = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
 

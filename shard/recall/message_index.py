@@ -32,17 +32,18 @@ from memshard.shard.recall.periods import Period, day_number, is_date_word, name
 from memshard.shard.recall.vectors import Floats, Mask, Rows, highest, pick
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
-# The rows of a table of matches, each with what it counts towards the floor. The first three
+# The rows of a table of matches, each with what it counts towards the floor. The first four
 # follow the dialogue's links. What lies further off never makes a message relevant by itself.
 _MATCHES = {
     "question_before": 0.6,
     "own": 1.0,
+    "own_previous_turn": 0.0,
     "reply": 0.4,
     "conversation": 0.0,
     "words_nearby": 0.0,
     "date_match": 1.0,
 }
-_CONVERSATION, _WORDS_NEARBY, _DATE_MATCH = 3, 4, 5
+_CONVERSATION, _WORDS_NEARBY, _DATE_MATCH = 4, 5, 6
 _MIX = np.array([[CONTEXT.get(name, 1) for name in _MATCHES], [*_MATCHES.values()]], np.float32)
 _FLOOR = np.array(FLOOR, np.float32)
 # A message under the floor is seen only with `min_score`, and must not pass that on its

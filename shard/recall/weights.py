@@ -2,24 +2,25 @@
 
 # Added to a message's own match, which has weight 1.
 CONTEXT = {
-    "reply": 0.10,
-    "question_before": 0.58,
-    "conversation": 0.57,
-    "words_nearby": 0.77,
-    "date_match": 0.40,
+    "own_previous_turn": 0.22,
+    "reply": 0.14,
+    "question_before": 0.51,
+    "conversation": 0.50,
+    "words_nearby": 0.58,
+    "date_match": 0.39,
 }
 
 # Multiply that sum.
 FACTORS = {
-    "speaker": 1.54,
-    "date": 1.58,
-    "opens_conversation": 1.22,
-    "not_the_user": 0.50,
-    "about_listener": 0.85,
-    "time_words": 1.08,
+    "speaker": 1.53,
+    "date": 1.56,
+    "opens_conversation": 1.26,
+    "not_the_user": 0.51,
+    "about_listener": 0.86,
+    "time_words": 1.09,
     "answers_when": 1.19,
     "answers_amount": 1.35,
-    "answers_which": 1.23,
+    "answers_which": 1.22,
     "answers_did": 1.11,
     "specific_words": 1.09,
 }
