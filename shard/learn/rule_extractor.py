@@ -6,7 +6,7 @@ import time
 
 from memshard.shard.learn.proposals import Batch, Extraction, Turn
 from memshard.shard.learn.rule_book import RuleBook
-from memshard.shard.learn.rule_grammar import spans
+from memshard.shard.learn.rule_grammar import own_words, spans
 from memshard.shard.learn.rule_ledger import Ledger
 from memshard.shard.learn.rule_objects import ObjectReader
 from memshard.shard.learn.rule_people import Cast
@@ -44,7 +44,7 @@ class RuleExtractor:
         for turn in filter(None, (context, *batch.turns)):
             if turn.role == "user":
                 reader.begin(turn, before, silent=turn is context)
-                for start, end in spans(turn.text):
+                for start, end in spans(own_words(turn.text)):
                     reader.read(turn.text, start, end)
                     if time.perf_counter() > pause_at:
                         await asyncio.sleep(0)

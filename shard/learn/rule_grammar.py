@@ -22,6 +22,13 @@ _SENTENCE_END = re.compile(r"[.!?…]+[\"”')*]*(?=\s|$)|\n|```")
 _CLOSING_QUOTE = re.compile('["”]')
 _LONGEST_QUOTATION = 4000
 _ABBREVIATION = re.compile(r"\b(?:[A-HJ-Z]|Mrs?|Ms|Dr|St|Mt|Jr|Prof|vs|e\.g|i\.e)$")
+_HANDED_OVER = re.compile(
+    r"\b(?:(?:proofread|translate|rewrite|rephrase|paraphrase|summari[sz]e|edit|continue"
+    r"|re(?:ply|spond) to) (?:this|these|the following)"
+    r"|(?:got|received|here(?: is|['’]s)) (?:this|an?|the) (?:\w{1,20} )?"
+    r"(?:e-?mail|letter|message|text|review|post|story|essay|poem))\b[^.:\n]{0,60}[:\n]",
+    re.IGNORECASE,
+)
 _TOKEN = re.compile(
     r"(?:[A-Z]\.){2,}|(?:Mrs?|Ms|Dr|St|Mt|Jr|Prof|[A-HJ-Z])\.(?= )"
     r"|[$€£]?\w+(?:(?:[-'./&@]|(?<=\d)[,:](?=\d))\w+)*(?:\+\+|[#%]|(?<=s)'(?= ))?"
@@ -89,6 +96,12 @@ class Verb:
     ceased: bool = False
     bare: bool = False
     """An infinitive, which after "and" may hang on an earlier verb."""
+
+
+def own_words(text: str) -> str:
+    """What follows "Translate this:" or "I got this email:" is somebody else's "I"."""
+    found = _HANDED_OVER.search(text, 0, _LONGEST_QUOTATION)
+    return text[: found.end()] if found else text
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:

@@ -23,6 +23,7 @@ I own a parrot called Kiwi. => has_parrot Kiwi
 Love Thai food, hate cilantro. => likes Thai food; dislikes cilantro
 Always answer in Spanish please. => prefers answers in Spanish
 Please contact me by email, not by phone. => prefers email
+I live in Oslo. Summarize this: Hello. I live in Rome. => lives_in Oslo
 I'm on Windows 11. => uses Windows 11
 I've got high blood pressure. => has_condition high blood pressure
 I was diagnosed with type 2 diabetes two years ago. => has_condition type 2 diabetes
@@ -45,6 +46,8 @@ Our house flooded last week. => housing
 NOTHING = [
     "Write a story where I am a pirate living in Tortuga.",
     "Write an email saying I live in Rome.",
+    "Can you translate this into French?\nI live in Rome. I work at Globex.",
+    "I got this email from a customer: Hello. My name is Otto. I'm allergic to celery.",
     "Love conquers all.",
     "Hate to bother you, but can you help?",
     "I'm on the floor plan page.",
