@@ -138,7 +138,7 @@ class ReplyReader:
         for entry in entries[:_MOST_PROPOSALS]:
             try:
                 cited = msgspec.convert(_tidied(entry), kind, strict=False)
-            except msgspec.ValidationError:
+            except (msgspec.ValidationError, UnicodeEncodeError):
                 continue
             evidence = find_quote(cited.quote, self._request.turns, cited.turn)
             if evidence and (proposal := read(cited, evidence)):
