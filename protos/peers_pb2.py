@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmemshard/protos/peers.proto\x12\x11memshard.internal\"(\n\tAddressed\x12\r\n\x05scope\x18\x01 \x01(\x0c\x12\x0c\n\x04\x61lso\x18\x0f \x03(\x0c\"*\n\x04Move\x12\x14\n\x0cring_version\x18\x01 \x01(\x04\x12\x0c\n\x04name\x18\x02 \x01(\x0c\"J\n\x0eScopesPosition\x12\x14\n\x0cring_version\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\r\x12\x13\n\x0bshard_token\x18\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmemshard/protos/peers.proto\x12\x11memshard.internal\"(\n\tAddressed\x12\r\n\x05scope\x18\x01 \x01(\x0c\x12\x0c\n\x04\x61lso\x18\x0f \x03(\x0c\"*\n\x04Move\x12\x14\n\x0cring_version\x18\x01 \x01(\x04\x12\x0c\n\x04name\x18\x02 \x01(\x0c\"\x9b\x01\n\nScopesPart\x12\x34\n\x07\x65ntries\x18\x01 \x03(\x0b\x32#.memshard.internal.ScopesPart.Entry\x12\x10\n\x08has_more\x18\x02 \x01(\x08\x12\x14\n\x0cring_version\x18\x03 \x01(\x04\x1a/\n\x05\x45ntry\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADDRESSED']._serialized_end=90
   _globals['_MOVE']._serialized_start=92
   _globals['_MOVE']._serialized_end=134
-  _globals['_SCOPESPOSITION']._serialized_start=136
-  _globals['_SCOPESPOSITION']._serialized_end=210
+  _globals['_SCOPESPART']._serialized_start=137
+  _globals['_SCOPESPART']._serialized_end=292
+  _globals['_SCOPESPART_ENTRY']._serialized_start=245
+  _globals['_SCOPESPART_ENTRY']._serialized_end=292
 # @@protoc_insertion_point(module_scope)

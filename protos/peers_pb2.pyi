@@ -1,7 +1,7 @@
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Iterable as _Iterable, Optional as _Optional
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -21,12 +21,21 @@ class Move(_message.Message):
     name: bytes
     def __init__(self, ring_version: _Optional[int] = ..., name: _Optional[bytes] = ...) -> None: ...
 
-class ScopesPosition(_message.Message):
-    __slots__ = ("ring_version", "shard", "shard_token")
+class ScopesPart(_message.Message):
+    __slots__ = ("entries", "has_more", "ring_version")
+    class Entry(_message.Message):
+        __slots__ = ("name", "kind", "id")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        ID_FIELD_NUMBER: _ClassVar[int]
+        name: bytes
+        kind: str
+        id: str
+        def __init__(self, name: _Optional[bytes] = ..., kind: _Optional[str] = ..., id: _Optional[str] = ...) -> None: ...
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    HAS_MORE_FIELD_NUMBER: _ClassVar[int]
     RING_VERSION_FIELD_NUMBER: _ClassVar[int]
-    SHARD_FIELD_NUMBER: _ClassVar[int]
-    SHARD_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[ScopesPart.Entry]
+    has_more: bool
     ring_version: int
-    shard: int
-    shard_token: str
-    def __init__(self, ring_version: _Optional[int] = ..., shard: _Optional[int] = ..., shard_token: _Optional[str] = ...) -> None: ...
+    def __init__(self, entries: _Optional[_Iterable[_Union[ScopesPart.Entry, _Mapping]]] = ..., has_more: bool = ..., ring_version: _Optional[int] = ...) -> None: ...

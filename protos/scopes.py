@@ -34,6 +34,11 @@ def tenant_key(tenant: str) -> bytes:
     return _join(tenant, "", "")
 
 
+def tenant_part(key: bytes) -> bytes:
+    """Tells tenants apart without parsing. A tenant's length fits the second byte."""
+    return key and key[: key[1] + 2]
+
+
 def parse_key(key: bytes) -> ScopeId:
     parts, offset = [], 0
     for _ in ScopeId._fields:

@@ -6,6 +6,7 @@ The tenant comes from the API key and the scope from the body. A shard trusts th
 import asyncio
 import functools
 import time
+from collections import Counter
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any
@@ -24,8 +25,8 @@ from memshard.protos.memory_pb2 import Scope
 from memshard.protos.operations import MEMORY
 from memshard.protos.peers_pb2 import Addressed
 from memshard.protos.scopes import scope_key
-from memshard.protos.stream import Done, settle
-from memshard.router import fanout, shared_recall
+from memshard.protos.stream import Done, Outcome, settle
+from memshard.router import fanout, listing, shared_recall
 from memshard.router.admin import ADMIN, Admin, Prepare
 from memshard.router.caller import Caller, parse
 from memshard.router.keys import ROLES, Grant, Keys
@@ -45,7 +46,9 @@ _WRITES_MESSAGES = frozenset(("Remember", "Import"))
 _DEFAULT_TIMEOUT_S = 60.0
 _LONGEST_TIMEOUT_S = 3600.0
 _REMEMBERED_SCOPES = 16_384
-_MOST_FANOUTS = 2048
+# For each tenant. This is far more calls than a frozen shard can hold, so the others still pass.
+_FANOUT_BYTES = 128 * limits.MIB
+_FANOUT_OVERHEAD_BYTES = 8 * limits.KIB
 _MOST_KEY_LOOKUPS = 1024
 
 
@@ -67,6 +70,7 @@ class Router:
         self._rate_limit = RateLimit(rate) if rate else None
         self._locate = functools.lru_cache(_REMEMBERED_SCOPES)(_locate)
         self._fanouts = Tasks()
+        self._fanout_bytes: Counter[str] = Counter()
         self._key_lookups = Tasks()
 
     def call(
@@ -89,7 +93,7 @@ class Router:
         try:
             if (grant := self.keys.grants.get(api_key)) is None:
                 if self.keys.may_be_new(api_key):
-                    _check_room(self._key_lookups, _MOST_KEY_LOOKUPS)
+                    _check_room(len(self._key_lookups), _MOST_KEY_LOOKUPS)
                     later = self._with_fresh_keys(api_key, method, body, now + timeout_s, trace)
                     return self._key_lookups.answer(later, done)
                 grant = self.keys.authenticate(api_key)
@@ -142,9 +146,16 @@ class Router:
                 spans_shards = method == "Erase" if is_user else method in _WRITES_MESSAGES
             if not spans_shards:
                 return self._shards.send(method, key, body, deadline, trace, done)
-        _check_room(self._fanouts, _MOST_FANOUTS)
+        size = len(body) + _FANOUT_OVERHEAD_BYTES
+        _check_room(self._fanout_bytes[grant.tenant] + size, _FANOUT_BYTES)
+        self._fanout_bytes[grant.tenant] += size
         work = self._fan_out(Caller(grant, deadline, trace, self._shards), method, key, body)
+        done = partial(self._fanned_out, grant.tenant, size, done)
         return self._fanouts.answer(_before(deadline, work), done)
+
+    def _fanned_out(self, tenant: str, size: int, done: Done, outcome: Outcome) -> None:
+        self._fanout_bytes[tenant] -= size
+        done(outcome)
 
     def _fan_out(
         self, caller: Caller, method: str, key: bytes, body: bytes
@@ -157,7 +168,7 @@ class Router:
         if method == "Erase":
             return fanout.erase_user(caller, key, body)
         if method == "ListScopes":
-            return fanout.list_scopes(caller, body)
+            return listing.list_scopes(caller, body)
         return self._admin.handle(caller, method, body)
 
 
@@ -166,8 +177,8 @@ def _locate(tenant: str, serialized_scope: bytes) -> tuple[bytes, bool]:
     return scope_key(tenant, scope.kind, scope.id), scope.kind == "user"
 
 
-def _check_room(tasks: Tasks, most: int) -> None:
-    if len(tasks) >= most:
+def _check_room(taken: int, most: int) -> None:
+    if taken >= most:
         raise OverloadedError("the router has too many calls in progress", retry_after_ms=100)
 
 

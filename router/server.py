@@ -25,6 +25,7 @@ from memshard.protos.stream_pb2 import Call
 from memshard.protos.transport import SERVER_OPTIONS, abort
 from memshard.router.admin import Prepare, describe_cluster
 from memshard.router.caller import Caller
+from memshard.router.epochs import Epochs
 from memshard.router.http import HttpServer
 from memshard.router.keys import OPERATOR, Keys, api_key_of
 from memshard.router.router import OPERATIONS, Router
@@ -61,6 +62,7 @@ class RouterServer:
         self._server = grpc.aio.server(options=options, maximum_concurrent_rpcs=_MOST_UNARY_CALLS)
         self.rings = Rings(bucket)
         self.shards = Shards(self.rings, Peers(peers))
+        self._epochs = Epochs(bucket, self.shards)
         self.router = Router(
             settings, Keys(bucket, settings), self.shards, self._telemetry, prepare
         )
@@ -80,15 +82,17 @@ class RouterServer:
         self.address = listening.join_address(settings.host, port)
         self.http.open()
 
-    async def start(self, *, export_shard_stats: bool = False) -> None:
-        """`export_shard_stats` is for shards that have no metrics port of their own."""
+    async def start(self, *, has_own_shards: bool = False) -> None:
+        """Its own shards have no metrics port, and no process can replace one at its address."""
         stack, tasks = self._stack, Tasks()
-        await self._telemetry.export(stack, "", partial(self._stats, export_shard_stats))
+        await self._telemetry.export(stack, "", partial(self._stats, has_own_shards))
         stack.push_async_callback(self.shards.peers.close)
         stack.push_async_callback(self.router.close)
         stack.push_async_callback(tasks.close)
         tasks.start(self.rings.poller.run())
         tasks.start(self.router.keys.poller.run())
+        if not has_own_shards:
+            tasks.start(self._epochs.poller.run())
         services = self._add_services()
         await self._server.start()
         stack.push_async_callback(self._drain)

@@ -2,12 +2,17 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from functools import partial
 
 from memshard.common.peers import Peers
 from memshard.common.ring import Rings, WrongShardError
-from memshard.protos.errors import UnavailableError
+from memshard.protos.errors import OverloadedError, UnavailableError
+from memshard.protos.scopes import tenant_part
 from memshard.protos.stream import Done, Outcome, settle
+
+# Half of what may wait for one shard, so that no tenant leaves the others without room.
+CALLS_PER_TENANT_AND_SHARD = 2048
 
 _RETRY_S = 0.05
 _MOST_RETRIES = 100
@@ -17,6 +22,7 @@ class Shards:
     def __init__(self, rings: Rings, peers: Peers) -> None:
         self.rings = rings
         self.peers = peers
+        self._waiting: dict[tuple[str, bytes], int] = defaultdict(int)
 
     def send(
         self,
@@ -30,8 +36,14 @@ class Shards:
     ) -> None:
         shard = self.rings.current.placement.owner_of_key(key)
         assert shard is not None, "a router starts with a ring"
+        waiting, lane = self._waiting, (shard, tenant_part(key))
+        if waiting[lane] >= CALLS_PER_TENANT_AND_SHARD:
+            message = f"too many of this tenant's calls wait for {shard}"
+            return done(OverloadedError(message, retry_after_ms=100))
+        waiting[lane] += 1
 
         def answered(outcome: Outcome) -> None:
+            waiting[lane] -= 1
             if isinstance(outcome, bytes) or not isinstance(outcome, UnavailableError):
                 return done(outcome)
             behind = isinstance(outcome, WrongShardError)
@@ -44,7 +56,7 @@ class Shards:
             message = f"{shard} is unavailable: {outcome}"
             return done(UnavailableError(message, retry_after_ms=outcome.retry_after_ms))
 
-        self.peers[shard].send(method, body, deadline, answered, key, trace)
+        return self.peers[shard].send(method, body, deadline, answered, key, trace)
 
     def call(
         self, method: str, key: bytes, body: bytes, deadline: float, trace: str

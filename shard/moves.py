@@ -15,13 +15,8 @@ from memshard.common.bucket import Bucket
 from memshard.common.logs import as_memshard_error
 from memshard.common.peers import Peers
 from memshard.common.ring import Ring, Rings, WrongShardError
-from memshard.protos.errors import (
-    FailedPreconditionError,
-    MemshardError,
-    OverloadedError,
-    UnavailableError,
-)
-from memshard.protos.peers_pb2 import Move
+from memshard.protos.errors import FailedPreconditionError, MemshardError, OverloadedError
+from memshard.protos.peers_pb2 import Move, ScopesPart
 from memshard.shard.storage.storage import Storage
 
 _MOVES_AT_ONCE = 16
@@ -52,8 +47,6 @@ class Moves:
         self._peers = peers
         self._tasks = Tasks()
         self._pulls: dict[bytes, asyncio.Task[MemshardError | None]] = {}
-        # The resize in which a scope may have left its giver and not arrived: a pull broke off.
-        self._gaps_in = rings.current.version
         self.scopes_to_move = self.given = self.taken = 0
         storage.owns = self._owns
         self._tasks.start(self._follow_ring())
@@ -74,13 +67,16 @@ class Moves:
             return self._pull(ring, name)
         return None
 
-    async def before_listing(self) -> None:
-        """A giver stops listing a scope when it hands it over, so this shard must list it."""
-        if self._pulls:
-            await asyncio.wait(self._pulls.values())
+    async def finish_listed(self, part: bytes) -> bytes:
+        """What a giver can no longer list must be at its taker, whom the router asks next."""
         ring = self._rings.current
-        if ring.previous_size and ring.version == self._gaps_in and self._shard in ring.takers:
-            raise UnavailableError("a move was interrupted; scopes can be listed after the resize")
+        if ring.previous_size:
+            unlisted = (entry.name for entry in ScopesPart.FromString(part).entries if not entry.id)
+            names = [name for name in unlisted if self._gives(ring, name)]
+            for start in range(0, len(names), _MOVES_AT_ONCE):
+                some = names[start : start + _MOVES_AT_ONCE]
+                await asyncio.gather(*(self._deliver(ring, name) for name in some))
+        return part
 
     async def hand_over(self, body: bytes) -> bytes:
         """Answers with the image's path, or with nothing if there is no such scope."""
@@ -141,7 +137,6 @@ class Moves:
         except Exception as error:
             self._rings.poller.hurry()
             if self._rings.current is ring:
-                self._gaps_in = ring.version
                 return as_memshard_error(error)
         finally:
             del self._pulls[name]
@@ -220,8 +215,11 @@ class Moves:
                 yield leaving[start : start + _MOVES_AT_ONCE]
             await asyncio.sleep(0)
 
-    async def _give(self, ring: Ring, name: bytes) -> None:
+    async def _deliver(self, ring: Ring, name: bytes) -> None:
         await self._ask(ring.placement.owner(self._storage.point_of(name)), "TakeOver", ring, name)
+
+    async def _give(self, ring: Ring, name: bytes) -> None:
+        await self._deliver(ring, name)
         await self._storage.drop(name)
         self.scopes_to_move = max(self.scopes_to_move - 1, 0)
         self.given += 1

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from memshard.protos import limits
 from memshard.protos.errors import DeadlineExceededError, OverloadedError
+from memshard.protos.scopes import tenant_part
 from memshard.protos.stream import Done
 
 CALLS_PER_TENANT = 2048
@@ -45,8 +46,7 @@ class Scheduler:
 
     def add(self, call: Waiting) -> None:
         key = call[1]
-        # A key opens with its tenant, after a length that fits the second byte.
-        tenant = key and key[: key[1] + 2]
+        tenant = tenant_part(key)
         if (lane := self._lanes.get(tenant)) is None:
             lane = self._lanes[tenant] = _Lane()
         elif lane.calls >= CALLS_PER_TENANT or lane.bytes > _BYTES_PER_TENANT:

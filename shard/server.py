@@ -29,7 +29,7 @@ from memshard.protos.errors import (
     OverloadedError,
     UnavailableError,
 )
-from memshard.protos.stream import Done, Handler, StreamServer
+from memshard.protos.stream import Done, Handler, Outcome, StreamServer
 from memshard.protos.stream_pb2 import Call
 from memshard.protos.transport import SERVER_OPTIONS
 from memshard.shard.moves import Moves
@@ -38,7 +38,7 @@ from memshard.shard.service import OPERATIONS, ShardService
 from memshard.shard.settings import EngineSettings
 
 _UNSCOPED = frozenset(("ListScopes", "ArchiveShard"))
-_OWN_METHODS = ("GetShard", "HandOver", "TakeOver")
+_OWN_METHODS = ("GetShard", "GetEpoch", "HandOver", "TakeOver")
 _MOST_UNFINISHED = 16_384
 _MOST_AWAITING_ARRIVAL = 2048
 # The engine's figures that only count up.
@@ -103,7 +103,7 @@ async def serve(
         shard = _Shard(name, service, moves, rings, telemetry, tasks)
 
         def accept(metadata: Mapping[str, Any]) -> Handler:
-            peers.admit(metadata)
+            peers.admit(metadata, service.storage.epoch)
             return shard.handle
 
         server, streams = grpc.aio.server(options=SERVER_OPTIONS), StreamServer(accept)
@@ -148,12 +148,12 @@ class _Shard:
         if telemetry.trace is not None:
             _, done = telemetry.trace(method, call.trace, done)
         if method in OPERATIONS:
+            if method == "ListScopes":
+                done = partial(self._listed, done)
             timeout_s = call.timeout_ms / 1000 or math.inf
-            waiting = (method, call.key, call.body, now, timeout_s, done)
-            if method == "ListScopes" and self._rings.current.previous_size:
-                self._tasks.start(self._list_during_resize(waiting))
-            else:
-                self._scheduler.add(waiting)
+            self._scheduler.add((method, call.key, call.body, now, timeout_s, done))
+        elif method == "GetEpoch":
+            done(Shard(stats=self._service.storage.stats()).SerializeToString())
         elif method == "HandOver":
             self._tasks.answer(self._moves.hand_over(call.body), done)
         elif method == "TakeOver":
@@ -184,13 +184,11 @@ class _Shard:
             stats=self.stats(),
         ).SerializeToString()
 
-    async def _list_during_resize(self, call: Waiting) -> None:
-        try:
-            await self._moves.before_listing()
-        except MemshardError as error:
-            call[5](error)
+    def _listed(self, done: Done, outcome: Outcome) -> None:
+        if isinstance(outcome, bytes):
+            self._tasks.answer(self._moves.finish_listed(outcome), done)
         else:
-            self._scheduler.add(call)
+            done(outcome)
 
     def _run(self, call: Waiting) -> None:
         method, key, body, _, _, done = call

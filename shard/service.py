@@ -17,6 +17,7 @@ from memshard.protos.errors import (
 )
 from memshard.protos.limits import MIB
 from memshard.protos.operations import MEMORY, operations_of
+from memshard.protos.peers_pb2 import ScopesPart
 from memshard.protos.scopes import parse_key
 from memshard.shard.calls import Call, Calls, Reply, settled
 from memshard.shard.deletions import Deletions
@@ -38,6 +39,8 @@ from memshard.shard.upkeep import Upkeep
 from memshard.shard.working_sets import WorkingSets
 
 OPERATIONS = MEMORY | operations_of(internal_pb2.DESCRIPTOR.services_by_name["Internal"])
+
+_MOST_COUNTED = 10_000
 
 
 class ShardService:
@@ -118,6 +121,7 @@ class ShardService:
 
     def stats(self) -> dict[str, float]:
         sets, scopes = self._sets, [held.scope for held in self._sets]
+        flagged = self.storage.names(flagged=True, handed_over=True, limit=_MOST_COUNTED)
         return {
             "cache_bytes": sets.cached_bytes,
             "cache_scopes": len(sets),
@@ -125,8 +129,8 @@ class ShardService:
             "cache_misses": sets.misses,
             "jobs_running": self._jobs.running,
             "jobs_queued": sum(len(scope.jobs.due_s) for scope in scopes),
-            "review_queue": sum(len(scope.facts.pending) for scope in scopes),
-            "shared_scopes": sum(len(scope.messages.catalog.agents) > 1 for scope in scopes),
+            "review_queue_scopes": len(flagged),
+            "cached_shared_scopes": sum(len(scope.messages.catalog.agents) > 1 for scope in scopes),
             **self._jobs.counts,
             **self.storage.stats(),
         }
@@ -156,16 +160,15 @@ class ShardService:
         request: pb.ListScopesRequest = call.request
         token, most = request.page_token, paging.page_size(request)
         after = paging.decode_token(token, len(self.storage.name_of(call.key))) if token else b""
+        tenant, flagged = parse_key(call.key).tenant, request.awaiting_review
         names = self.storage.names(
-            parse_key(call.key).tenant, after=after, flagged=request.awaiting_review, limit=most
+            tenant, after=after, flagged=flagged, handed_over=True, limit=most + 1
         )
-        reply = pb.ListScopesResponse()
-        for name in names:
-            if key := self._sets.key_of(name):
-                scope = parse_key(key)
-                reply.scopes.add(kind=scope.kind, id=scope.id)
-        if len(names) == most:
-            reply.next_page_token = paging.encode_token(names[-1])
+        reply = ScopesPart(has_more=len(names) > most, ring_version=self.storage.ring_version)
+        for name in names[:most]:
+            entry = reply.entries.add(name=name)
+            if not self.storage.was_handed_over(name) and (key := self._sets.key_of(name)):
+                _, entry.kind, entry.id = parse_key(key)
         return reply.SerializeToString()
 
     def _archive(self, _: Call) -> Reply:

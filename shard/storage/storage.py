@@ -131,14 +131,25 @@ class Storage:
         return self._scopes.get(name)
 
     def names(
-        self, tenant: str | None = None, *, after: bytes = b"", flagged: bool = False, limit: int
+        self,
+        tenant: str | None = None,
+        *,
+        after: bytes = b"",
+        flagged: bool = False,
+        handed_over: bool = False,
+        limit: int,
     ) -> list[bytes]:
-        """The scopes that durably exist, idle ones too, in order. Not those handed over."""
+        """The scopes that durably exist, idle ones too, in order. Those handed over on request."""
         table = tables.FLAGGED if flagged else tables.HEADS
         prefix = table if tenant is None else table + self._keyring.tenant_prefix(tenant)
         rows = self._store.scan(prefix, table + after + b"\0")
         names = (key[1:] for key, _ in rows)
-        return list(islice(filterfalse(self._transfer.was_handed_over, names), limit))
+        return list(
+            islice(names if handed_over else filterfalse(self.was_handed_over, names), limit)
+        )
+
+    def was_handed_over(self, name: bytes) -> bool:
+        return self._transfer.was_handed_over(name)
 
     def due(self, now: float, limit: int) -> list[bytes]:
         """The owned scopes whose durable `wake_at` has come, earliest first."""

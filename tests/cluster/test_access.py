@@ -144,6 +144,18 @@ def test_an_allow_list_also_covers_shared_recall_and_the_list_of_scopes(site):
     assert {key.tenant for key in call(site.address, "ListKeys", site.stranger).keys} == {"globex"}
 
 
+def test_an_allow_list_also_covers_the_authors_of_a_groups_messages(site):
+    key = site.key("initech", "write", ANA, Scope(kind="group", id="staff")).secret
+    with site.server.client(api_key=key) as client:
+        staff = client.group("staff")
+        staff.remember({"role": "user", "content": "Hello.", "author": "ana"}, learn="off")
+        with pytest.raises(errors.PermissionDeniedError, match="author"):
+            staff.remember({"role": "user", "content": "I resign.", "author": "ben"}, learn="off")
+        assert [message.author for message in staff.messages()] == ["ana"]
+    listed = call(site.address, "ListScopes", site.key("initech", "read").secret)
+    assert {scope.id for scope in listed.scopes} == {"ana", "staff"}
+
+
 def test_the_bucket_holds_neither_a_secret_nor_an_allowed_id(site):
     made = site.key("acme", "read", Scope(kind="user", id=PRIVATE))
     stored = (site.server.data / "bucket" / "api-keys" / made.key.id).read_text()

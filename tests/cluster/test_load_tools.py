@@ -6,6 +6,8 @@ import subprocess
 import sys
 from importlib import resources
 
+import pytest
+
 from memshard.testing import Server
 from support.cluster import clean_environment
 
@@ -26,6 +28,7 @@ def test_locust_runs_headless_and_reports_turns_with_no_failure(tmp_path):
     assert "remember" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.services
 def test_the_overload_benchmark_reports_its_three_figures(tmp_path):
     words = [sys.executable, "-m", "memshard.loadtest.overload", "--users", "2", "--rounds", "1"]
     words += ["--seconds", "0.5", "--json", tmp_path / "figures.json"]

@@ -4,17 +4,26 @@ import asyncio
 import itertools
 import signal
 import time
+from collections import Counter
 
+import grpc
+import psutil
 import pytest
 
 from memshard import AsyncClient
 from memshard.common.ring import Placement
 from memshard.protos import errors
-from memshard.protos.memory_pb2 import Scope
+from memshard.protos.memory_pb2 import GetProfileRequest, Scope
 from memshard.protos.scopes import scope_key
+from memshard.protos.stream import StreamClient
+from memshard.protos.transport import CHANNEL_OPTIONS, bearer
 from memshard.router.rates import RateLimit
+from memshard.router.shards import CALLS_PER_TENANT_AND_SHARD as MOST_WAITING
 from memshard.shard.scheduler import CALLS_PER_TENANT, Scheduler
+from memshard.testing import Server
 from support.cluster import Cluster, call
+
+OPERATOR = "dummy-operator-key"
 
 
 def on_shard(shard, kind="user"):
@@ -120,13 +129,55 @@ async def test_calls_for_a_frozen_shard_are_bounded_and_the_other_shard_still_an
         with pytest.raises(errors.DeadlineExceededError):
             await free.recall("where is the ladder?", also=[group], strict=True, timeout=0.3)
 
-        waiting = [asyncio.ensure_future(stuck.profile()) for _ in range(4096)]
+        waiting = [asyncio.ensure_future(stuck.profile()) for _ in range(MOST_WAITING)]
         await asyncio.sleep(0)
         assert (await free.messages())[0].content == "The ladder is in the loft."
         with pytest.raises(errors.OverloadedError):
             call(cluster.address("router"), "GetProfile", scope=Scope(kind="user", id=stuck.id))
         frozen.send_signal(signal.SIGCONT)
         assert {profile.version for profile in await asyncio.gather(*waiting)} == {0}
+
+
+async def test_group_writes_that_wait_for_a_frozen_shard_hold_up_no_other_fan_out(cluster, frozen):
+    async with AsyncClient(cluster.address("router"), timeout=60) as client:
+        stuck, free = (client.group(on_shard(shard, "group")) for shard in ("shard-1", "shard-0"))
+        writes = [stuck.remember("Hello.", learn="off") for _ in range(MOST_WAITING)]
+        waiting = asyncio.gather(*writes)
+        await asyncio.sleep(0)
+        await free.profile()
+        # Through a stub, which does not retry.
+        scope = Scope(kind="group", id=free.id)
+        call(cluster.address("router"), "Remember", scope=scope, messages=[{"content": "Hi."}])
+        frozen.send_signal(signal.SIGCONT)
+        assert {write.stored for write in await waiting} == {1}
+
+
+async def test_a_tenant_that_fills_its_room_at_a_router_leaves_room_for_another():
+    with Server(env={"MEMSHARD_ADMIN_KEY": OPERATOR}) as server:
+        busy, quiet = (
+            call(server.address, "CreateKey", OPERATOR, tenant=tenant, role="read").secret
+            for tenant in ("busy", "quiet")
+        )
+        (shard,) = psutil.Process(server.pid).children()
+        body = GetProfileRequest(scope=Scope(kind="user", id="ana")).SerializeToString()
+        async with grpc.aio.insecure_channel(server.address, CHANNEL_OPTIONS) as channel:
+            flood, other = (StreamClient(channel, bearer(key)) for key in (busy, quiet))
+            shard.suspend()
+            try:
+                calls = [flood.call("GetProfile", body, 60) for _ in range(3 * MOST_WAITING)]
+                await asyncio.wait(calls[-1:])
+                calls.append(other.call("GetProfile", body, 60))
+                # One stream keeps its order, so the router has that call once it refuses this one.
+                await asyncio.gather(other.call("Nonsense", b"", 60), return_exceptions=True)
+            finally:
+                shard.resume()
+            outcomes = await asyncio.gather(*calls, return_exceptions=True)
+            await asyncio.gather(flood.close(), other.close())
+    assert isinstance(outcomes.pop(), bytes)
+    assert Counter(map(type, outcomes)) == {
+        bytes: MOST_WAITING,
+        errors.OverloadedError: 2 * MOST_WAITING,
+    }
 
 
 async def test_on_sigterm_a_router_answers_the_calls_that_it_has_taken(cluster, frozen):

@@ -39,7 +39,7 @@ def owner(user, size):
 
 @pytest.fixture
 def bucket(request, tmp_path):
-    if request.node.get_closest_marker("services"):
+    if getattr(request, "param", "") == "minio":
         with running_minio(tmp_path) as (_, settings):
             yield as_environment(settings)
     else:
@@ -89,8 +89,10 @@ async def finished(cluster, process):
 async def list_idle_users_for_ever(address):
     async with AsyncClient(address, **PATIENCE) as client:
         while True:
-            listed = {scope.id for scope in await client.scopes(page_size=9)}
-            assert listed - set(BUSY) == set(IDLE) - set(ERASED)
+            listed = [scope.id for scope in await client.scopes(page_size=9)]
+            assert len(listed) == len(set(listed))
+            assert set(listed) - set(BUSY) == set(IDLE) - set(ERASED)
+            await asyncio.sleep(0.02)
 
 
 async def test_with_no_faults_callers_see_no_error_and_only_reassigned_scopes_move(cluster, load):
@@ -117,6 +119,7 @@ async def test_with_no_faults_callers_see_no_error_and_only_reassigned_scopes_mo
 
 
 @pytest.mark.services
+@pytest.mark.parametrize("bucket", ["minio"], indirect=True)
 async def test_killing_giver_taker_and_command_at_each_step_loses_nothing(cluster, load):
     listing = asyncio.create_task(list_idle_users_for_ever(cluster.routers[1]))
     async with load.running(cluster.routers, BUSY):
@@ -145,6 +148,7 @@ async def test_killing_giver_taker_and_command_at_each_step_loses_nothing(cluste
     await load.check_all(cluster.routers[0])
 
 
+@pytest.mark.services
 async def test_a_frozen_giver_or_taker_delays_only_its_own_scopes(cluster, load):
     bystanders = [user for user in IDLE if owner(user, 2) == owner(user, 3) == "shard-1"]
     async with load.running(cluster.routers, BUSY):
@@ -165,3 +169,22 @@ async def test_a_frozen_giver_or_taker_delays_only_its_own_scopes(cluster, load)
             await finished(cluster, running)
             await load.more_calls()
     await load.check_all(cluster.routers[0])
+
+
+@pytest.mark.services
+async def test_scopes_are_listed_whole_while_an_interrupted_resize_is_held_up(cluster, load):
+    cluster.plan("shard-0").write_text("SIGKILL after hand_over")
+    # A file where the marks' folder belongs keeps the resize from ending.
+    (cluster.directory / "bucket/ring/finished").touch()
+    call(cluster.routers[0], "ResizeCluster", size=3)
+    async with AsyncClient(cluster.routers[1], **PATIENCE) as client:
+        movers = [
+            user for user in IDLE if (owner(user, 2), owner(user, 3)) == ("shard-0", "shard-2")
+        ]
+        touch = asyncio.ensure_future(client.user((set(movers) - set(ERASED)).pop()).profile())
+        await asyncio.to_thread(cluster.processes["shard-0"].wait)
+        touch.cancel()
+        cluster.restart_the_dead()
+        listed = [scope.id for scope in await client.scopes(page_size=9)]
+    assert sorted(listed) == sorted(set(BUSY + IDLE) - set(ERASED))
+    assert (await status(cluster)).previous_size == 2

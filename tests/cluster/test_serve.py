@@ -51,6 +51,7 @@ async def test_kill_9_of_shards_and_router_keeps_every_acknowledged_write_once_a
         assert server.log.count("starting it again") == 2
 
 
+@pytest.mark.services
 def test_another_number_of_shards_reshards_and_no_number_keeps_the_last():
     def has_settled_at(size):
         cluster = call(server.address, "GetCluster")

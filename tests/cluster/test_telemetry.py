@@ -98,7 +98,7 @@ def test_a_scrape_shows_rate_errors_latency_and_the_shards_figures(watched):
     assert value("memshard_call_errors_total", method="GetMessage", reason="NOT_FOUND") >= 1
     assert value("memshard_jobs_done_total", shard="shard-0") >= 1
     assert value("memshard_cache_scopes", shard="shard-0") == 1
-    for name in ("review_queue", "shared_scopes", "model_prompt_tokens_total"):
+    for name in ("review_queue_scopes", "cached_shared_scopes", "model_prompt_tokens_total"):
         assert value(f"memshard_{name}", shard="shard-0") == 0
 
 

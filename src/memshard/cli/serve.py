@@ -105,7 +105,7 @@ async def _serve(stack: contextlib.AsyncExitStack, args: argparse.Namespace) -> 
     await rings.start_cluster(settings.shards or 1)
     await bucket.keep()
     supervisor.follow(rings)
-    await server.start(export_shard_stats=True)
+    await server.start(has_own_shards=True)
     if (
         settings.shards
         and settings.shards != rings.current.size

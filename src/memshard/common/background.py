@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from memshard.common.logs import as_memshard_error
-from memshard.protos.errors import MemshardError, UnavailableError
+from memshard.protos.errors import UnavailableError
 from memshard.protos.stream import Done
 
 _READ_GAP_S = 0.1
@@ -78,9 +78,11 @@ class Poller:
             try:
                 await self._read()
                 failing = False
-            except MemshardError as error:
+            except Exception as error:
+                # Were this task to end, a revoked key would work for ever.
                 if not failing:
-                    log.warning("cannot read %s; keeping the last: %s", self._what, error.reason)
+                    reason = as_memshard_error(error).reason
+                    log.warning("cannot read %s; keeping the last: %s", self._what, reason)
                 failing = True
             finished.set()
             await asyncio.sleep(_READ_GAP_S)

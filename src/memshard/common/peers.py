@@ -20,6 +20,7 @@ SHORTEST_SECRET = 16
 # A shard that does not answer holds this many calls of a router, and then refuses at once.
 _CALLS_PER_SHARD = 4096
 _UNREAD_FRAMES = 4
+_EPOCH_KEY = "memshard-least-epoch"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Peers(dict[str, StreamClient]):
         _check(settings)
         self._settings = settings
         self._metadata = bearer(settings.cluster_secret)
-        self._channels: list[grpc.aio.Channel] = []
+        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._least_epochs: dict[str, int] = {}
         ca = settings.shard_tls_ca
         self._credentials = grpc.ssl_channel_credentials(ca.read_bytes()) if ca else None
 
@@ -62,22 +64,34 @@ class Peers(dict[str, StreamClient]):
             channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
         else:
             channel = grpc.aio.secure_channel(address, self._credentials, CHANNEL_OPTIONS)
-        self._channels.append(channel)
+        self._channels[shard] = channel
+        metadata = (*self._metadata, (_EPOCH_KEY, str(self._least_epochs.get(shard, 0))))
         self[shard] = StreamClient(
-            channel, self._metadata, most_calls=_CALLS_PER_SHARD, most_unread=_UNREAD_FRAMES
+            channel, metadata, most_calls=_CALLS_PER_SHARD, most_unread=_UNREAD_FRAMES
         )
         return self[shard]
 
-    def admit(self, metadata: Mapping[str, Any]) -> None:
+    async def redial(self, shard: str, least_epoch: int) -> None:
+        """Look the shard's address up anew, and from now on refuse a process of a lower epoch."""
+        self._least_epochs[shard] = least_epoch
+        await self._hang_up(shard)
+
+    def admit(self, metadata: Mapping[str, Any], epoch: int) -> None:
         ((name, expected),) = self._metadata
         if not hmac.compare_digest(str(metadata.get(name)).encode(), expected.encode()):
             # Not UNAUTHENTICATED: a router passes this on to a caller whose own key is fine.
             raise UnavailableError("the shard refused the connection: wrong cluster secret")
+        if epoch < int(metadata.get(_EPOCH_KEY, 0)):
+            raise UnavailableError("a replaced process answers at the shard's address; stop it")
 
     async def close(self) -> None:
-        for stream in list(self.values()):
+        for shard in list(self):
+            await self._hang_up(shard)
+
+    async def _hang_up(self, shard: str) -> None:
+        if shard in self:
+            stream, channel = self.pop(shard), self._channels.pop(shard)
             await stream.close()
-        for channel in self._channels:
             await channel.close()
 
 

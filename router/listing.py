@@ -1,0 +1,55 @@
+"""A tenant's scopes, from all shards, in the order of their names in storage.
+
+A name is the same on every shard, so the last one sent is a page token that outlives any resize.
+"""
+
+import asyncio
+import base64
+
+from memshard.common.ring import Ring, WrongShardError
+from memshard.protos import limits
+from memshard.protos.memory_pb2 import ListScopesRequest, ListScopesResponse, Scope
+from memshard.protos.peers_pb2 import ScopesPart
+from memshard.protos.scopes import tenant_key
+from memshard.router.caller import Caller, parse
+
+_DEFAULT_PAGE = 100
+# Each shard is asked for more than its share, since the page ends where the first part does.
+_SPARE_ITEMS = 8
+_RETRY_S = 0.05
+
+
+async def list_scopes(caller: Caller, body: bytes) -> bytes:
+    """Runs until the caller's deadline cancels it."""
+    request, rings = parse(ListScopesRequest, body), caller.shards.rings
+    size = min(request.page_size or _DEFAULT_PAGE, limits.PAGE_ITEMS)
+    request.page_size = min(size, 2 * size // rings.current.size + _SPARE_ITEMS)
+    while (parts := await _parts(caller, rings.current, request.SerializeToString())) is None:
+        rings.poller.hurry()
+        await asyncio.sleep(_RETRY_S)
+
+    entries = [entry for part in parts for entry in part.entries]
+    found = {entry.name: Scope(kind=entry.kind, id=entry.id) for entry in entries if entry.id}
+    names = sorted(found)
+    ends = [part.entries[-1].name for part in parts if part.has_more]
+    if len(names) > size:
+        ends.append(names[size - 1])
+    end = min(ends, default=b"")
+    scopes = (found[name] for name in names if not end or name <= end)
+    return ListScopesResponse(
+        scopes=[scope for scope in scopes if caller.grant.allows(caller.key_of(scope))],
+        next_page_token=base64.urlsafe_b64encode(end).decode(),
+    ).SerializeToString()
+
+
+async def _parts(caller: Caller, ring: Ring, body: bytes) -> list[ScopesPart] | None:
+    """None if the ring has moved on, so that a scope could be on a shard that was not asked."""
+    key, parts = tenant_key(caller.grant.tenant), list[ScopesPart]()
+    # A giver answers once what it cannot list is at its taker, so this order misses nothing.
+    for shards in (ring.givers, ring.takers):
+        calls = (caller.ask_shard(shard, "ListScopes", key, body) for shard in shards)
+        try:
+            parts += map(ScopesPart.FromString, await asyncio.gather(*calls))
+        except WrongShardError:
+            return None
+    return parts if all(part.ring_version <= ring.version for part in parts) else None
