@@ -9,6 +9,7 @@ from typing import Any
 
 from memshard.common.settings import Clock
 from memshard.protos import internal_pb2
+from memshard.protos.errors import UnavailableError
 from memshard.shard.embedding import Embedding
 from memshard.shard.learn.jobs import JobRunner
 from memshard.shard.memory import cold
@@ -133,7 +134,8 @@ class Upkeep:
             try:
                 await work()
             except Exception as error:
-                _log.error("background work (%s) failed", what, exc_info=error)
+                level = logging.WARNING if isinstance(error, UnavailableError) else logging.ERROR
+                _log.log(level, "background work (%s) failed", what, exc_info=error)
             finally:
                 del self._tasks[what, key]
 

@@ -56,7 +56,7 @@ def apply_episode(
 ) -> bool:
     episode = pb.Episode(
         id=new_id("episode"),
-        summary=proposal.summary,
+        summary=proposal.summary.removeprefix(f"{scope.id}: "),
         kind=proposal.kind,
         themes=proposal.themes[: limits.THEMES_PER_EPISODE],
         at=proposal.at.isoformat() if proposal.at and proposal.at.year in YEARS else source.at,

@@ -240,6 +240,7 @@ class JobRunner:
         self.counts["jobs_done"] += 1
 
     def _fail(self, scope: Scope, job: pb.Job, error: ExtractionError) -> None:
+        self._count_tokens(job, error)
         job.attempts += 1
         job.error = str(error)
         if error.retryable and job.attempts < MOST_ATTEMPTS:
@@ -251,7 +252,7 @@ class JobRunner:
             self.counts["jobs_failed"] += 1
             _log.warning("a job to %s failed: %s", job.kind, job.error)
 
-    def _count_tokens(self, job: pb.Job, usage: Extraction | Narrative) -> None:
+    def _count_tokens(self, job: pb.Job, usage: Extraction | Narrative | ExtractionError) -> None:
         job.prompt_tokens += usage.prompt_tokens
         job.completion_tokens += usage.completion_tokens
         self.counts["model_prompt_tokens"] += usage.prompt_tokens

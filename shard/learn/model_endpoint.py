@@ -5,11 +5,12 @@ quote the prompt, so an error here carries only the status and words of our own.
 """
 
 import asyncio
+import contextlib
 import itertools
 import json
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,15 @@ class ContextFullError(ExtractionError):
 class Usage:
     prompt: int = 0
     completion: int = 0
+
+    @contextlib.contextmanager
+    def charged_on_failure(self) -> Iterator[None]:
+        """A reply that was of no use is paid for all the same."""
+        try:
+            yield
+        except ExtractionError as error:
+            error.prompt_tokens, error.completion_tokens = self.prompt, self.completion
+            raise
 
 
 @dataclass(frozen=True, slots=True)

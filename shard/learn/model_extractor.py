@@ -40,7 +40,8 @@ class ModelExtractor:
     async def extract(self, batch: Batch) -> Extraction:
         extraction, usage = Extraction(), Usage()
         turns, earlier = list(_dialogue(batch.turns)), list(_dialogue(batch.earlier))
-        await self._read(replace(batch, turns=turns, earlier=earlier), extraction, usage)
+        with usage.charged_on_failure():
+            await self._read(replace(batch, turns=turns, earlier=earlier), extraction, usage)
         extraction.prompt_tokens, extraction.completion_tokens = usage.prompt, usage.completion
         return extraction
 

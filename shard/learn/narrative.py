@@ -58,7 +58,8 @@ class Narrator:
         text = _sentences(details)
         usage = Usage()
         if text and self._endpoint:
-            text = await self._by_model(self._endpoint, text, usage)
+            with usage.charged_on_failure():
+                text = await self._by_model(self._endpoint, text, usage)
         # What a hook returns may rest on any fact that it saw.
         ids = [fact.id for fact in facts] if enrichment else [each.fact_id for each in details]
         return Narrative(text, tuple(filter(None, ids)), usage.prompt, usage.completion)

@@ -98,6 +98,7 @@ class ExtractionError(Exception):
         super().__init__(message)
         self.retryable = retryable
         self.retry_after_s = retry_after_s
+        self.prompt_tokens = self.completion_tokens = 0
 
 
 class Extractor(Protocol):

@@ -144,7 +144,8 @@ def _withdraw_from_episode(scope: Scope, entry: EpisodeEntry, gone: set[str]) ->
     source = episode.sources[0]
     episode.summary, episode.at = source.quote, source.at or episode.at
     if message := scope.messages.find(source.message_id):
-        episode.summary = f"{speaker_of(scope, message, names_of_owner(scope))}: {source.quote}"
+        told = f"{speaker_of(scope, message, names_of_owner(scope))}: {source.quote}"
+        episode.summary = told.removeprefix(f"{scope.id}: ")
     scope.episodes.add(episode)
     return True
 

@@ -22,6 +22,8 @@ _HEADING_TOKENS = 5
 _SECTION_SHARES = (0.35, 0.5, 0.4)
 # A passage shorter than this says too little to be worth a line.
 _LEAST_PASSAGE_TOKENS = 60
+# Only this many shrink to make room for each other: a large limit must not cut the best ones.
+_SHARING_MESSAGES = 10
 _LINE, _TOKENS, _ORDER = attrgetter("line"), attrgetter("tokens"), attrgetter("order")
 _IN_TAG = str.maketrans('"<', "'‹")
 _TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}memory)", re.IGNORECASE)
@@ -117,7 +119,7 @@ def _fit_messages(
 ) -> tuple[list[ShownMessage], int]:
     """The best that fit. Long ones shrink to their matching passage."""
     left = budget - _HEADING_TOKENS
-    longest = _longest_allowed([message.tokens for message in messages], left)
+    longest = _longest_allowed([message.tokens for message in messages[:_SHARING_MESSAGES]], left)
     kept: list[ShownMessage] = []
     for message in messages:
         if message.tokens > min(longest, left):

@@ -19,7 +19,7 @@ from memshard.shard.recall.passages import best_passage
 
 _DATE = slice(10)
 _SHOWN_MESSAGE_BYTES = 500
-_MOST_SHOWN_BYTES = 8 * 1024 * 1024
+_MOST_SHOWN_BYTES = 64 * 1024 * 1024
 # Past this, a message is assumed to need a passage, and its tokens are not counted.
 _LONG_MESSAGE_CHARACTERS = 6000
 _PROPERTIES_CHARACTERS = 400
@@ -117,6 +117,9 @@ def show_episode(scope: Scope, entry: EpisodeEntry) -> Shown:
     else:
         when = f"ongoing since {episode.at[_DATE]}"
     text = f"{_without_id(scope, episode.summary)} ({when})"
+    if any(source.quote == episode.summary for source in episode.sources):
+        # In a prompt, a bare "I" would read as the model's own.
+        text = f"The {scope.kind}: {text}"
     entry.shown = _line(scope, text, splice.scored("episodes", entry.data))
     return entry.shown
 

@@ -246,11 +246,7 @@ def test_facts_told_under_a_name_become_the_users_once_the_profile_has_it(user):
 
 
 def open_episodes(scope):
-    return [
-        episode.summary.replace(scope.id, "me")
-        for episode in scope.episodes()
-        if not episode.resolved_at
-    ]
+    return [episode.summary for episode in scope.episodes() if not episode.resolved_at]
 
 
 def test_one_parents_illness_is_neither_merged_with_nor_resolved_by_the_others(user):
@@ -258,14 +254,14 @@ def test_one_parents_illness_is_neither_merged_with_nor_resolved_by_the_others(u
         say(user, f"My {parent} was diagnosed with lung cancer last week")
     say(user, "My mom has recovered from cancer.")
     say(user, "My mom has recovered from cancer.", "I have recovered from cancer.")
-    assert open_episodes(user) == ["me: My dad was diagnosed with lung cancer last week"]
+    assert open_episodes(user) == ["My dad was diagnosed with lung cancer last week"]
 
 
 def test_a_resolution_told_twice_ends_no_other_situation(user):
     say(user, "I'm having a conflict with my manager", "I'm having a conflict with my landlord")
     for _ in range(2):
         say(user, "The conflict with my landlord is resolved.")
-    assert open_episodes(user) == ["me: I'm having a conflict with my manager"]
+    assert open_episodes(user) == ["I'm having a conflict with my manager"]
 
 
 def test_a_group_members_news_resolves_only_their_own_episode(client, user):

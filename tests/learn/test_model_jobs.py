@@ -227,3 +227,11 @@ def test_a_models_narrative_never_outlives_its_facts_even_over_a_crash(model):
         server.start()
         assert "plumtree93" not in everything(ana)
         assert list(ben.export()) == []
+
+
+def test_the_tokens_of_replies_that_were_of_no_use_are_counted(ana, model):
+    model.otherwise = says("not JSON")
+    with pytest.raises(FailedPreconditionError):
+        ana.remember(SAID, learn="wait")
+    (job,) = extractions(ana)
+    assert job.prompt_tokens == 700 * len(model.requests) > 0
