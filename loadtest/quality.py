@@ -21,25 +21,26 @@ Marks = dict[str, list[float]]
 
 TOP_TEN = "evidence recall@10"
 CONVERSATIONS = "all evidence conversations in the top five"
-_BUDGETS = (1000, 2000)
 # Enough messages to fill either budget, and to reach five conversations.
 _DEEP_LIMIT = 100
-_EMBEDDING_POLLS = 1200
+_TEXT_SIZES = ((10, 1000), (10, 2000), (_DEEP_LIMIT, 1000), (_DEEP_LIMIT, 2000))
 
 
-async def run(locomo: Sequence[Scope], longmemeval: Sequence[Scope], address: str | None) -> Report:
+async def run(
+    locomo: Sequence[Scope], longmemeval: Sequence[Scope], address: str | None, pause_s: float = 0
+) -> Report:
     report = Report()
     async with serving(address) as target:
-        marks = [await _measure(target, scope) for scope in locomo]
+        marks = [await _measure(target, scope, pause_s) for scope in locomo]
         held_out = marks[datasets.LOCOMO_TUNING_SCOPES :]
         report.add(*_rows("LoCoMo", marks, {TOP_TEN: 0.82}))
         report.add(*_rows("LoCoMo, held out", held_out, {TOP_TEN: 0.82}))
-        marks = [await _measure(target, scope) for scope in longmemeval]
+        marks = [await _measure(target, scope, pause_s) for scope in longmemeval]
         report.add(*_rows("LongMemEval", marks, {TOP_TEN: 0.88, CONVERSATIONS: 0.92}))
     return report
 
 
-async def _measure(target: Target, scope: Scope) -> Marks:
+async def _measure(target: Target, scope: Scope, pause_s: float) -> Marks:
     """In a user of its own, which is erased afterwards."""
     progress(f"{scope.id}: {len(scope.questions)} questions")
     user = target.client.user(f"quality-{uuid.uuid4()}")
@@ -48,21 +49,13 @@ async def _measure(target: Target, scope: Scope) -> Marks:
         conversation_of = scope.conversation_of
         turns = [turn | {"conversation": conversation_of[turn["id"]]} for turn in scope.messages]
         await user.remember(turns, learn="wait")
-        await _await_embedder(user)
+        await asyncio.sleep(pause_s)
         for question in scope.questions:
             for name, mark in (await _ask(user, question, conversation_of)).items():
                 marks[name].append(mark)
     finally:
         await user.erase()
     return marks
-
-
-async def _await_embedder(user: AsyncMemory) -> None:
-    for _ in range(_EMBEDDING_POLLS):
-        if not (await user.recall("ready?", strict=True)).degraded:
-            return
-        await asyncio.sleep(0.25)
-    require(False, "recalls stay degraded")
 
 
 async def _ask(
@@ -73,18 +66,18 @@ async def _ask(
         require(not found.degraded, f"a recall was degraded: {found.degraded}")
         return found
 
-    deep = {budget: await recall(limit=_DEEP_LIMIT, max_tokens=budget) for budget in _BUDGETS}
-    ranked = [conversation_of[message.id] for message in deep[_BUDGETS[0]].messages]
+    ranked = [conversation_of[message.id] for message in (await recall(limit=_DEEP_LIMIT)).messages]
     marks: dict[str, float] = {CONVERSATIONS: datasets.has_all_conversations(question, ranked)}
     if not question.evidence:
         return marks
 
     usual, no_graph = await recall(), await recall(graph=False)
     shown = {TOP_TEN: [message.id for message in usual.messages]}
-    for budget, found in deep.items():
-        whole, excerpted = _in_text(found, question)
-        shown[f"evidence whole in {budget:,} tokens of text"] = whole
-        shown[f"evidence whole or excerpted in {budget:,} tokens of text"] = whole + excerpted
+    for limit, budget in _TEXT_SIZES:
+        whole, excerpted = _in_text(await recall(limit=limit, max_tokens=budget), question)
+        where = f"in {budget:,} tokens of text, limit {limit}"
+        shown[f"evidence whole {where}"] = whole
+        shown[f"evidence whole or excerpted {where}"] = whole + excerpted
     for name, found in (("with", usual), ("without", no_graph)):
         cited = [source.message_id for fact in found.facts for source in fact.sources]
         shown[f"evidence cited by recalled facts, {name} the graph walk"] = cited
@@ -124,6 +117,9 @@ def main() -> None:
     parser.add_argument("--address", help="of a running server; unset starts a temporary one")
     parser.add_argument("--locomo", help="locomo10.json")
     parser.add_argument("--longmemeval", help="LongMemEval-S, as .json or .json.gz")
+    parser.add_argument(
+        "--pause-s", type=float, default=0, help="after loading a user, for an embedder to catch up"
+    )
     flags = parser.parse_args()
     if not (flags.locomo or flags.longmemeval):
         parser.error("give --locomo, --longmemeval or both")
@@ -131,7 +127,7 @@ def main() -> None:
     async def read_and_run(flags: Any) -> Report:
         locomo = datasets.locomo(flags.locomo) if flags.locomo else []
         longmemeval = datasets.longmemeval(flags.longmemeval) if flags.longmemeval else []
-        return await run(locomo, longmemeval, flags.address)
+        return await run(locomo, longmemeval, flags.address, flags.pause_s)
 
     finish(read_and_run, flags)
 

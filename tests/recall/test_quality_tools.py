@@ -67,10 +67,10 @@ def test_readers_keep_answerable_questions_and_leak_no_label(scopes):
 async def test_quality_run_counts_what_is_found_and_what_text_shows(scopes, server):
     rows = {row.what: row.measured for row in (await quality.run(*scopes, server.address)).rows}
     assert rows["LoCoMo, evidence recall@10"] == 0.5
-    assert rows["LoCoMo, evidence whole in 1,000 tokens of text"] == 0.5
+    assert rows["LoCoMo, evidence whole in 1,000 tokens of text, limit 10"] == 0.5
     assert rows["LongMemEval, all evidence conversations in the top five"] == 1
-    assert rows["LongMemEval, evidence whole in 2,000 tokens of text"] == 0
-    assert rows["LongMemEval, evidence whole or excerpted in 2,000 tokens of text"] == 1
+    assert rows["LongMemEval, evidence whole in 2,000 tokens of text, limit 10"] == 0
+    assert rows["LongMemEval, evidence whole or excerpted in 2,000 tokens of text, limit 10"] == 1
 
 
 def test_fitting_follows_the_true_gradient_of_its_loss(lexicon, scopes):
