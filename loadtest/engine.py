@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from memshard.common.bucket import Bucket, BucketSettings
 from memshard.protos import memory_pb2 as pb
+from memshard.protos.peers_pb2 import ScopesPart
 from memshard.protos.scopes import scope_key
 from memshard.shard.calls import settled
 from memshard.shard.memory.times import DAY_S
@@ -46,7 +47,9 @@ class Engine:
     async def send(self, method: str, user: str, body: bytes) -> Any:
         key = scope_key("default", "user", user) if user else b""
         reply = await settled(self.service.handle(method, key, body))
-        return OPERATIONS[method].response.FromString(reply)
+        # A router makes the caller's page from the parts of all shards.
+        kind: Any = ScopesPart if method == "ListScopes" else OPERATIONS[method].response
+        return kind.FromString(reply)
 
     async def export(self, user: str) -> list[pb.Record]:
         records: list[pb.Record] = []

@@ -13,6 +13,7 @@ from memshard.loadtest.scripted_model import Response, ScriptedModel, says
 from memshard.protos import errors
 from memshard.protos import memory_pb2 as pb
 from memshard.shard.learn.settings import LearnSettings
+from memshard.shard.memory.times import seconds
 from memshard.shard.service import OPERATIONS
 
 _REFUSALS = (
@@ -105,6 +106,9 @@ def _usual_ids(method: str, records: list[pb.Record]) -> dict[str, list[str]]:
 async def _check_scope(engine: Engine) -> None:
     await engine.call("CompileProfile", "ana")
     records = await engine.export("ana")
+    for fact in (record.fact for record in records if record.HasField("fact")):
+        period = [seconds(at) for at in (fact.valid_from, fact.valid_to) if at]
+        expect(fact.sources and period == sorted(period), "a fact has no source or no period")
     await engine.call("Import", "copy", records=records)
     for user in ("ana", "copy"):
         await engine.call("Recall", user, query=" ".join(SENTENCES), min_score=0, strict=True)

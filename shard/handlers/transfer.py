@@ -22,7 +22,7 @@ from memshard.shard.memory.ledger import EPISODE, FACT, MESSAGE, PROFILE, RATING
 from memshard.shard.memory.message_input import complete
 from memshard.shard.memory.profiles import check_profile
 from memshard.shard.memory.scope import Scope
-from memshard.shard.memory.times import parse_time
+from memshard.shard.memory.times import parse_time, seconds
 
 _ORDER = (PROFILE, MESSAGE, FACT, EPISODE, RATING)
 _LARGEST_VERSION = 2**62
@@ -150,8 +150,12 @@ class _Importer:
         parse_object("properties", fact.properties_json)
         if fact.valid_from:
             fact.valid_from = timeline.earliest(fact.sources)
+            if any(seconds(ending.at) < seconds(fact.valid_from) for ending in fact.endings):
+                raise InvalidArgumentError("the fact ends before it begins")
         elif fact.state in ACCEPTED:
             fact.state, fact.valid_to = fact.ENDED, timeline.earliest(fact.endings)
+        if fact.state not in ACCEPTED:
+            fact.valid_to = ""
         timeline.place(facts, facts.add(fact))
         return True
 

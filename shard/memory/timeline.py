@@ -54,6 +54,8 @@ def revise(facts: Facts, entry: FactEntry, fact: pb.Fact) -> None:
     gap = _lift(facts, entry)
     if fact.valid_from:
         fact.valid_from = earliest(fact.sources)
+        # An ending from before the remaining sources ended what a forgotten one said.
+        keep_sources(fact.endings, lambda ending: seconds(ending.at) >= seconds(fact.valid_from))
     elif fact.state in ACCEPTED:
         fact.valid_to = earliest(fact.endings)
     facts.save(entry, fact)
