@@ -62,7 +62,7 @@ groups:
         annotations:
           summary: "Jobs fail on {{ $labels.shard }}. Check the model endpoint, then retry them."
       - alert: MemshardResizeIsStuck
-        expr: max(memshard_resizing) > 0 and sum(rate(memshard_scopes_given_total[15m])) == 0
+        expr: max(memshard_resizing) > 0 unless sum(rate(memshard_scopes_given_total[15m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

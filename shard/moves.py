@@ -48,6 +48,7 @@ class Moves:
         self._tasks = Tasks()
         self._pulls: dict[bytes, asyncio.Task[MemshardError | None]] = {}
         self.scopes_to_move = self.given = self.taken = 0
+        self.on_given: Callable[[], None] = lambda: None
         storage.owns = self._owns
         self._tasks.start(self._follow_ring())
 
@@ -179,6 +180,7 @@ class Moves:
         if self._shard not in await self._marks(ring):
             if self._shard in ring.givers:
                 await self._sweep(ring)
+                self.on_given()
             else:
                 await self._wait_for_marks(ring, ring.givers)
             await self._storage.snapshot()

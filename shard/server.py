@@ -96,6 +96,7 @@ async def serve(
         stack.push_async_callback(service.close)
         stack.push_async_callback(peers.close)
         moves = Moves(name, service.storage, bucket, rings, peers)
+        moves.on_given = service.drop_closed
         stack.push_async_callback(moves.close)
         await copies.keep()
         stack.push_async_callback(tasks.close)

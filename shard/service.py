@@ -60,6 +60,7 @@ class ShardService:
         self._sets = WorkingSets(storage, language, policy.learners, cache_bytes, clock)
         self._jobs = JobRunner(self._sets, policy.learners, policy.review_threshold, clock)
         self._sets.on_wake = self._jobs.wake_at
+        self.drop_closed = self._sets.drop_closed
         unused_days = settings.storage.archive_after_days
         embedding = Embedding(embedder, self._sets) if embedder else None
         self._upkeep = Upkeep(storage, self._sets, self._jobs, embedding, unused_days, clock)

@@ -216,6 +216,11 @@ class WorkingSets:
         if held := self._cached.pop(key, None):
             self.cached_bytes -= held.counted_bytes
 
+    def drop_closed(self) -> None:
+        """A scope that has moved away may be erased there, so its text must not linger here."""
+        for key in [key for key, held in self._cached.items() if held.rows.closed]:
+            self.drop(key)
+
     def key_of(self, name: bytes) -> bytes | None:
         header = self._storage.scope(name).get(HEADER)
         return rows_pb2.Header.FromString(header).key if header else None

@@ -11,6 +11,8 @@ import pytest
 from memshard.testing import Server
 from support.cluster import clean_environment
 
+pytestmark = pytest.mark.services
+
 
 def test_locust_runs_headless_and_reports_turns_with_no_failure(tmp_path):
     locustfile = resources.files("memshard.loadtest") / "locustfile.py"
@@ -28,7 +30,6 @@ def test_locust_runs_headless_and_reports_turns_with_no_failure(tmp_path):
     assert "remember" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.services
 def test_the_overload_benchmark_reports_its_three_figures(tmp_path):
     words = [sys.executable, "-m", "memshard.loadtest.overload", "--users", "2", "--rounds", "1"]
     words += ["--seconds", "0.5", "--json", tmp_path / "figures.json"]

@@ -124,10 +124,10 @@ async def test_calls_for_a_frozen_shard_are_bounded_and_the_other_shard_still_an
         stuck, free = client.user(on_shard("shard-1")), client.user(on_shard("shard-0"))
         await free.remember("The ladder is in the loft.", learn="off")
         group = client.group(on_shard("shard-1", "group"))
-        found = await free.recall("where is the ladder?", also=[group], timeout=60)
-        assert "loft" in found.text and list(found.degraded) == [f"group:{group.id}"]
         with pytest.raises(errors.DeadlineExceededError):
             await free.recall("where is the ladder?", also=[group], strict=True, timeout=0.3)
+        found = await free.recall("where is the ladder?", also=[group], timeout=60)
+        assert "loft" in found.text and list(found.degraded) == [f"group:{group.id}"]
 
         waiting = [asyncio.ensure_future(stuck.profile()) for _ in range(MOST_WAITING)]
         await asyncio.sleep(0)

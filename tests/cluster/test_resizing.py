@@ -101,6 +101,8 @@ async def test_with_no_faults_callers_see_no_error_and_only_reassigned_scopes_mo
     shards = (await status(cluster)).shards
     assert sum(shard.stats["scopes_given_total"] for shard in shards) == len(moved) > 0
     assert [shard.stats["scopes_taken_total"] for shard in shards] == [0, 0, len(moved)]
+    stayed = set(BUSY + IDLE) - set(moved)
+    assert sum(shard.stats["cache_scopes"] for shard in shards[:2]) <= len(stayed)
 
     listing = asyncio.create_task(list_idle_users_for_ever(cluster.routers[1]))
     async with load.running(cluster.routers, BUSY):
