@@ -48,7 +48,7 @@ class Recalls:
             or scope.episodes.used
             or len(scope.ledger.header.asked) != held.asked
         ):
-            self._sets.note_growth(held)
+            self._sets.note_growth(held, scope.shown_bytes - shown_bytes)
         return when_durable(held, data)
 
     async def _patiently(self, key: bytes, request: pb.RecallRequest) -> Reply:

@@ -81,6 +81,7 @@ class Upkeep:
         for key in list(self._sets.untidy):
             if held := self._sets.untidy.pop(key, None):
                 self._sets.tidy(held)
+                self._sets.recount(held)
                 self._start_long_work(held)
                 await asyncio.sleep(0)
 

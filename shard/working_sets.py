@@ -28,6 +28,7 @@ from memshard.shard.storage.storage import ScopeRows, Storage
 T = TypeVar("T")
 
 _SLICE_S = 0.004
+_MEMORY_PER_ROW_BYTE = 4
 
 
 class NotYetError(Exception):
@@ -122,9 +123,10 @@ class WorkingSets:
             flagged=bool(scope.facts.pending),
             forgets=ledger.forgets,
         )
+        written = sum(map(len, filter(None, ledger.changes.values())))
         ledger.changes, ledger.forgets = {}, False
         self.on_wake(scope.key, wake_s)
-        self.note_growth(held)
+        self.note_growth(held, _MEMORY_PER_ROW_BYTE * written)
 
     def run_now(self, key: bytes, apply: Callable[[Scope], T]) -> tuple[T, ScopeRows]:
         """For background work, which no router has checked the scope's place for."""
@@ -175,15 +177,20 @@ class WorkingSets:
             if rows.exists:
                 rows.drop_pack(pack_id)
 
-    def note_growth(self, held: WorkingSet) -> None:
-        if self._cached.get(held.scope.key) is held:
-            self.untidy[held.scope.key] = held
-            self._recount(held)
+    def note_growth(self, held: WorkingSet, about_bytes: int | None = None) -> None:
+        """Calls give an estimate, which is quicker than a count. The next tidy corrects it."""
+        scope = held.scope
+        if self._cached.get(scope.key) is not held:
+            return
+        self.untidy[scope.key] = held
+        self._grow(held, scope.nbytes - held.counted_bytes if about_bytes is None else about_bytes)
 
-    def _recount(self, held: WorkingSet) -> None:
-        size = held.scope.nbytes
-        self.cached_bytes += size - held.counted_bytes
-        held.counted_bytes = size
+    def recount(self, held: WorkingSet) -> None:
+        self._grow(held, held.scope.nbytes - held.counted_bytes)
+
+    def _grow(self, held: WorkingSet, by_bytes: int) -> None:
+        self.cached_bytes += by_bytes
+        held.counted_bytes += by_bytes
         while self.cached_bytes > self._most_bytes and len(self._cached) > 1:
             key, oldest = next(iter(self._cached.items()))
             if oldest is held:

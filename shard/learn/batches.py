@@ -20,7 +20,7 @@ _QUERY_CHARACTERS = 4000
 _EARLIER_CHARACTERS, _LEAD_IN_CHARACTERS = 4000, 12_000
 
 
-def build_batch(scope: Scope, message_ids: Sequence[str]) -> Batch:
+def build_batch(scope: Scope, message_ids: Sequence[str], *, for_prompt: bool) -> Batch:
     messages = scope.messages
     positions = [messages.position_of(message_id) for message_id in message_ids]
     earlier = messages.catalog.earlier_in_conversation(positions[0], _EARLIER_TURNS)
@@ -31,7 +31,7 @@ def build_batch(scope: Scope, message_ids: Sequence[str]) -> Batch:
     return Batch(
         turns=turns,
         earlier=[turn for turn in before if turn.role in ("user", "assistant")],
-        known=[_triple(entry) for entry in _relevant_facts(scope, turns)],
+        known=[_triple(entry) for entry in _relevant_facts(scope, turns, for_prompt)],
         decisions=[(_triple(entry), entry.state != pb.Fact.REJECTED) for entry in decided],
     )
 
@@ -48,11 +48,12 @@ def _turn(scope: Scope, message: pb.Message, names: set[str], *, is_earlier: boo
     )
 
 
-def _relevant_facts(scope: Scope, turns: list[Turn]) -> list[FactEntry]:
-    facts = scope.facts
-    if not facts:
-        return []
-    holding = facts.holding(scope.present_s)
+def _relevant_facts(scope: Scope, turns: list[Turn], for_prompt: bool) -> list[FactEntry]:
+    facts, present_s = scope.facts, scope.present_s
+    # A prompt may have room for fewer still, so its facts are always ranked.
+    if len(facts) <= (0 if for_prompt else _KNOWN_FACTS):
+        return [entry for entry in reversed(facts.by_id.values()) if entry.holds(present_s)]
+    holding = facts.holding(present_s)
     said = " ".join(turn.text for turn in turns if turn.role == "user")[-_QUERY_CHARACTERS:]
     query = scope.language.lexicon.query(said)
     positions, _ = facts.index.search(query, _KNOWN_FACTS, allowed=holding, min_score=0)
@@ -60,5 +61,7 @@ def _relevant_facts(scope: Scope, turns: list[Turn]) -> list[FactEntry]:
 
 
 def _triple(entry: FactEntry) -> Triple:
-    fact = entry.read()
-    return Triple(redact(fact.subject), fact.predicate, redact(fact.object))
+    if entry.triple is None:
+        fact = entry.read()
+        entry.triple = Triple(redact(fact.subject), fact.predicate, redact(fact.object))
+    return entry.triple

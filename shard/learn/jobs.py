@@ -167,7 +167,9 @@ class JobRunner:
             started.profile = scope.profiles.read()
             started.facts = compiler.facts_for_narrative(scope)
         elif started.job.message_ids:
-            started.batch = build_batch(scope, started.job.message_ids)
+            started.batch = build_batch(
+                scope, started.job.message_ids, for_prompt=self._learners.uses_model
+            )
         return started
 
     async def _run(self, key: bytes, started: _Started) -> None:

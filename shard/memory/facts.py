@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from memshard.protos import memory_pb2 as pb
 from memshard.protos import rows_pb2
+from memshard.shard.learn.proposals import Triple
 from memshard.shard.memory.graph import Graph
 from memshard.shard.memory.items import Entry, Items
 from memshard.shard.memory.ledger import FACT, Ledger
@@ -28,11 +29,13 @@ Value = tuple[str, str, str]
 
 
 class FactEntry(Entry[pb.Fact]):
-    __slots__ = ("end_s", "start_s", "state", "timeline", "value")
+    __slots__ = ("end_s", "start_s", "state", "timeline", "triple", "value")
 
     value: Value
     timeline: tuple[str, str, str]
     """Facts with the same timeline cannot hold at once."""
+    triple: Triple | None
+    """As extractors see it, once one has."""
     state: int
     start_s: float
     end_s: float
@@ -155,7 +158,7 @@ class Facts(Items[FactEntry, pb.Fact]):
     ) -> FactEntry:
         entry = FactEntry(ordinal, position, usage)
         entry.value, entry.timeline = self.identify(item)
-        entry.state = pb.Fact.STATE_UNSPECIFIED
+        entry.state, entry.triple = pb.Fact.STATE_UNSPECIFIED, None
         subject, _, key = entry.value
         self.by_value.setdefault(entry.value, []).append(entry)
         self.graph.add(subject, key, archived=bool(entry.pack))

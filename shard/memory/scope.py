@@ -62,6 +62,8 @@ class Scope:
         self.jobs = JobQueue(self.ledger)
         self.shown: dict[int, ShownMessage] = {}
         """Messages that a recall has returned, ready for the next one."""
+        self.leads: dict[tuple[str, str, str], tuple[str, int]] = {}
+        """How their lines open, and its tokens, by speaker, role and date."""
         self.shown_bytes = 0
         self.shown_profile: ShownProfile | None = None
         self.has_unpacked_vectors = False
@@ -176,7 +178,7 @@ class Scope:
         )
 
     def drop_shown(self) -> None:
-        self.shown, self.shown_bytes = {}, 0
+        self.shown, self.leads, self.shown_bytes = {}, {}, 0
 
     def worth_packing(self, *, leaving: bool) -> bool:
         """Packing costs the whole scope, so the unpacked tail may grow in proportion to it."""

@@ -28,16 +28,14 @@ _ELLIPSES_TOKENS = 6
 
 
 def show_message(scope: Scope, position: int) -> ShownMessage:
-    count = scope.language.lexicon.count_tokens
+    lexicon = scope.language.lexicon
     data = scope.messages.stored(position)
     message = pb.Message.FromString(data)
-    speaker = one_line(message.name or message.author)[:80]
-    if message.role != "user":
-        speaker = f"{speaker} ({message.role})" if speaker else message.role
-    lead = f"- {message.at[_DATE]} {speaker or message.role}"
+    speaker = message.name or message.author, message.role, message.at[_DATE]
+    lead, lead_tokens = scope.leads.get(speaker) or _new_lead(scope, speaker)
     text = one_line(without_context(text_of(message)))
-    lead_tokens = count(lead) + 4
-    tokens = count(text) if len(text) < _LONG_MESSAGE_CHARACTERS else len(text.encode())
+    is_long = len(text) >= _LONG_MESSAGE_CHARACTERS
+    tokens = len(text.encode()) if is_long else lexicon.count_tokens(text)
     shown = ShownMessage(
         line=_quoted(lead, text),
         tokens=lead_tokens + tokens,
@@ -52,6 +50,14 @@ def show_message(scope: Scope, position: int) -> ShownMessage:
     scope.shown[position] = shown
     scope.shown_bytes += _SHOWN_MESSAGE_BYTES + len(data) + len(shown.line)
     return shown
+
+
+def _new_lead(scope: Scope, speaker: tuple[str, str, str]) -> tuple[str, int]:
+    name, role, date = speaker
+    name = one_line(name)[:80]
+    lead = f"- {date} {name} ({role})" if name and role != "user" else f"- {date} {name or role}"
+    scope.leads[speaker] = lead, scope.language.lexicon.count_tokens(lead) + 4
+    return scope.leads[speaker]
 
 
 def mark_outdated(
