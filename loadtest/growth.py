@@ -4,6 +4,7 @@ longest that it holds the event loop. Exits with 1 if the cost outgrows the inpu
 
 import argparse
 import asyncio
+import gc
 import itertools
 import json
 import sys
@@ -188,6 +189,7 @@ def jobs() -> Iterator[tuple[str, Job]]:
 async def measure(engine: Engine, job: Job, tenths: int) -> tuple[float, float]:
     """CPU seconds in all, and those of the loop's longest step."""
     timed, longest = await job(engine, tenths), 0.0
+    gc.collect()
     started, last = time.process_time(), time.thread_time()
     task = asyncio.ensure_future(timed())
     while not task.done():

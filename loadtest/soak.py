@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -137,6 +138,8 @@ def main() -> None:
     add("--seed", type=int, default=1, help="of the calls and faults, not of their timing (1)")
     add("--plant", action="store_true", help="roll all disks back once: the run must then fail")
     flags = parser.parse_args()
+    # Like Ctrl-C, so that the server is stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     directory = Path(tempfile.mkdtemp(prefix="memshard-soak-"))
     progress(f"soaking for {flags.minutes:g} minutes in {directory}")
     with ScriptedModel() as model:

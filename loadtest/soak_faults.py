@@ -45,6 +45,8 @@ class Site:
             "--log-segment-kb": 64,
             # Less than all scopes need, so that they are evicted and loaded again.
             "--cache-mb": 2,
+            # The default would still be filling when the run ends, and hide a leak.
+            "--rocksdb-cache-mb": 1,
             "--model-timeout-s": 3,
             "--log-level": "debug",
         }

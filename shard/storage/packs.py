@@ -4,7 +4,7 @@ import logging
 import secrets
 from typing import TYPE_CHECKING
 
-from memshard.protos.errors import DataLossError, FailedPreconditionError
+from memshard.protos.errors import DataLossError, UnavailableError
 from memshard.shard.storage import tables
 from memshard.shard.storage.history import fetch
 from memshard.shard.storage.scope_rows import Generation, ScopeRows
@@ -21,7 +21,7 @@ class Packs:
 
     async def put(self, scope: ScopeRows, data: bytes) -> str:
         if not scope.exists:
-            raise FailedPreconditionError("a scope needs rows before it can have packs")
+            raise UnavailableError("the scope was erased or moved while its pack was made")
         async with self._scopes.exclusive(scope.name):
             await scope.drain()
             await self._scopes.backup.ship()

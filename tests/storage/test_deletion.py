@@ -29,6 +29,14 @@ async def test_after_erase_no_copy_can_be_decrypted_and_a_later_write_works(site
     assert await read(storage, "ana") == {b"n": b"later"}
 
 
+async def test_a_pack_that_an_erase_overtakes_is_a_passing_failure(lab):
+    storage = await lab.open()
+    await write(storage, "ana", {b"m": b"message"})
+    await (await scope(storage, "ana")).erase(None)
+    with pytest.raises(UnavailableError, match="erased"):
+        await (await scope(storage, "ana")).put_pack(b"pack")
+
+
 async def test_what_is_forgotten_cannot_be_decrypted_within_a_day(site):
     storage = await site.open()
     await write(storage, "ana", {b"1": b"secret", b"2": b"kept"})
