@@ -19,6 +19,9 @@ CALLS_PER_TENANT = 2048
 _BYTES_PER_TENANT = 64 * limits.MIB
 # Replies leave, and new calls come in, between turns.
 _TURN_S = 0.003
+# gRPC takes several turns to bring a call in and its reply out, so shorter ones while tenants meet.
+_SHARED_TURN_S = 0.001
+_SHARED_FOR_S = 10.0
 _RETRY_AFTER_MS = 100
 
 Waiting = tuple[str, bytes, bytes, float, float, Done]
@@ -40,6 +43,7 @@ class Scheduler:
         self._lanes: OrderedDict[bytes, _Lane] = OrderedDict()
         self._loop = asyncio.get_running_loop()
         self._has_turn_coming = False
+        self._shared_until = 0.0
 
     def __len__(self) -> int:
         return sum(lane.calls for lane in self._lanes.values())
@@ -48,6 +52,8 @@ class Scheduler:
         key = call[1]
         tenant = tenant_part(key)
         if (lane := self._lanes.get(tenant)) is None:
+            if self._lanes:
+                self._shared_until = call[3] + _SHARED_FOR_S
             lane = self._lanes[tenant] = _Lane()
         elif lane.calls >= CALLS_PER_TENANT or lane.bytes > _BYTES_PER_TENANT:
             return call[5](_overloaded())
@@ -62,7 +68,7 @@ class Scheduler:
     def _take_turn(self) -> None:
         tenant, lane = next(iter(self._lanes.items()))
         scopes, now = lane.scopes, time.monotonic()
-        until = now + _TURN_S
+        until = now + (_SHARED_TURN_S if now < self._shared_until else _TURN_S)
         while scopes and now < until:
             key, calls = scopes.popitem(last=False)
             call = calls.pop(0)

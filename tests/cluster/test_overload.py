@@ -58,7 +58,7 @@ async def test_a_tenant_that_fills_its_queue_is_refused_and_another_goes_ahead_o
     assert [type(error) for error in queue.refused] == [errors.OverloadedError] * 5
     assert queue.refused[0].retry_after_ms > 0
     await queue.emptied()
-    assert queue.ran.index(b"quiet") < 100 and len(queue.ran) == CALLS_PER_TENANT + 1
+    assert queue.ran.index(b"quiet") <= 11 and len(queue.ran) == CALLS_PER_TENANT + 1
 
 
 async def test_a_busy_scope_keeps_its_order_and_takes_turns_with_the_others():
@@ -96,9 +96,10 @@ def cluster(tmp_path_factory):
         cluster.start_shard(0)
         cluster.start_shard(1)
         cluster.start_router("router", 2, "--shared-recall-timeout-s", 0.2)
-        cluster.start_router("limited", 2, "--tenant-calls-per-s", 0.01)
         cluster.start_router("leaving", 2)
         cluster.wait_until_up("router", "leaving")
+        # Last, since it has no call to spare for waiting on the shards.
+        cluster.start_router("limited", 2, "--tenant-calls-per-s", 0.01)
         yield cluster
 
 
