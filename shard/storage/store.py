@@ -194,7 +194,7 @@ def _options(cache_mb: int, create: bool) -> rocksdict.Options:
     options.set_memtable_whole_key_filtering(True)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)
-    options.set_max_log_file_size(MIB)
+    options.set_max_log_file_size(MIB // 8)
     options.set_stats_dump_period_sec(0)
     options.set_manifest_preallocation_size(0)
     return options

@@ -183,9 +183,12 @@ async def test_scopes_are_listed_whole_while_an_interrupted_resize_is_held_up(cl
         movers = [
             user for user in IDLE if (owner(user, 2), owner(user, 3)) == ("shard-0", "shard-2")
         ]
-        touch = asyncio.ensure_future(client.user((set(movers) - set(ERASED)).pop()).profile())
-        await asyncio.to_thread(cluster.processes["shard-0"].wait)
-        touch.cancel()
+        mover = client.user((set(movers) - set(ERASED)).pop())
+        # A touch moves the scope only once its router and shard have seen the new ring.
+        async with asyncio.timeout(60):
+            while cluster.processes["shard-0"].poll() is None:
+                await mover.recall("anything", timeout=0.5)
+                await asyncio.sleep(0.05)
         cluster.restart_the_dead()
         listed = [scope.id for scope in await client.scopes(page_size=9)]
     assert sorted(listed) == sorted(set(BUSY + IDLE) - set(ERASED))
