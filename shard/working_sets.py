@@ -28,7 +28,7 @@ from memshard.shard.storage.storage import ScopeRows, Storage
 T = TypeVar("T")
 
 _SLICE_S = 0.004
-_MEMORY_PER_ROW_BYTE = 4
+_MEMORY_PER_ROW_BYTE = 6
 
 
 class NotYetError(Exception):

@@ -10,6 +10,7 @@ from memshard.shard.memory import forgetting
 from memshard.shard.memory.jsontext import patched
 from memshard.shard.memory.message_input import complete, says_the_same
 from memshard.shard.memory.scope import Scope
+from memshard.shard.recall.wording import prepare_newest
 from memshard.shard.receipts import message_id
 
 
@@ -32,6 +33,7 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
     reply = pb.RememberResponse(message_ids=ids, stored=len(new))
     for message in new.values():
         scope.messages.add(message)
+        prepare_newest(scope, message)
     cold_start.count_turns(scope, sum(message.role == "user" for message in new.values()))
     if request.learn != request.OFF:
         for job in scope.jobs.gather(list(new.values()), scope.now, policy.gather_s).values():

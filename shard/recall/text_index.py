@@ -91,14 +91,14 @@ class TextIndex(Index):
 
     def _few_related(self, probe: Probe, allowed: Mask | None) -> Iterable[tuple[float, int]]:
         corpus = self._corpus
-        meaning = corpus.by_meaning(probe, None)
-        related = (meaning >= corpus.chance_match()).nonzero()[0].tolist()
-        worth = dict.fromkeys(related, 0.0)
+        meaning = corpus.by_meaning(probe, None).tolist()
+        chance = corpus.chance_match()
+        worth = {position: 0.0 for position, match in enumerate(meaning) if match >= chance}
         for holders, weight in zip(probe.holders, probe.weights, strict=True):
             for position in memoryview(holders).cast("i"):
                 worth[position] = worth.get(position, 0.0) + weight
         return [
-            (_GAIN * (words * corpus.brevity.item(position) + meaning.item(position)), position)
+            (_GAIN * (words * corpus.brevity.item(position) + meaning[position]), position)
             for position, words in worth.items()
             if allowed is None or (position < len(allowed) and allowed[position])
         ]

@@ -5,6 +5,7 @@ A graph is never changed once it is in use, because adding beside a search crash
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import faiss
@@ -82,11 +83,12 @@ class Vectors:
     def cosines(self, query: Floats, rows: Rows | None = None) -> Floats:
         """The cosine of `query`, of any length, with each of `rows` or with every row."""
         codes = self.codes if rows is None else self.codes.take(rows, axis=0)
-        query = query * (1 / (self._scale * math.sqrt(query.dot(query)) or 1.0))
+        scan = _scanner(len(query)).scan
+        scale = 1 / (self._scale * math.sqrt(query.dot(query)) or 1.0)
         if len(codes) <= _SCAN_ROWS:
-            return _scan(codes, query)
+            return scan(codes, query, scale)
         starts = range(0, len(codes), _SCAN_ROWS)
-        return np.concatenate([_scan(codes[at : at + _SCAN_ROWS], query) for at in starts])
+        return np.concatenate([scan(codes[at : at + _SCAN_ROWS], query, scale) for at in starts])
 
     def nearest(self, query: Floats, count: int, eligible: Mask | None, items: int) -> Rows:
         """About `count` eligible rows near `query`, from the graph and the rows added since."""
@@ -146,11 +148,29 @@ class Vectors:
         return graph
 
 
-def _scan(codes: NDArray[np.int8], query: Floats) -> Floats:
-    block = codes.astype(np.float32)
-    products = np.empty(len(block), np.float32)
-    pointer = faiss.swig_ptr
-    faiss.fvec_inner_products_ny(  # type: ignore[attr-defined]
-        pointer(products), pointer(query), pointer(block), len(query), len(block)
-    )
-    return products
+class _Scanner:
+    """An exact scan through buffers that are made once. For the event loop's thread alone.
+
+    Allocating a block for each scan costs more than the scan, since its pages fault in anew.
+    """
+
+    def __init__(self, dimensions: int) -> None:
+        self._block = np.empty((_SCAN_ROWS, dimensions), np.float32)
+        self._query = np.empty(dimensions, np.float32)
+        self._products = np.empty(_SCAN_ROWS, np.float32)
+        buffers = (self._products, self._query, self._block)
+        self._inner_products = partial(
+            faiss.fvec_inner_products_ny,  # type: ignore[attr-defined]
+            *map(faiss.swig_ptr, buffers),
+            dimensions,
+        )
+
+    def scan(self, codes: NDArray[np.int8], query: Floats, scale: float) -> Floats:
+        rows = len(codes)
+        self._query[:] = query
+        self._block[:rows] = codes
+        self._inner_products(rows)
+        return self._products[:rows] * scale
+
+
+_scanner = cache(_Scanner)

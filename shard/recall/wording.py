@@ -20,6 +20,7 @@ from memshard.shard.recall.passages import best_passage
 _DATE = slice(10)
 _SHOWN_MESSAGE_BYTES = 500
 _MOST_SHOWN_BYTES = 64 * 1024 * 1024
+_MOST_PREPARED_BYTES = 1024 * 1024
 # Past this, a message is assumed to need a passage, and its tokens are not counted.
 _LONG_MESSAGE_CHARACTERS = 6000
 _PROPERTIES_CHARACTERS = 400
@@ -28,9 +29,19 @@ _ELLIPSES_TOKENS = 6
 
 
 def show_message(scope: Scope, position: int) -> ShownMessage:
-    lexicon = scope.language.lexicon
     data = scope.messages.stored(position)
-    message = pb.Message.FromString(data)
+    return _show(scope, position, pb.Message.FromString(data), data)
+
+
+def prepare_newest(scope: Scope, message: pb.Message) -> None:
+    """Word a message as it is stored, when that costs a third of fetching it for a recall."""
+    data = message.SerializeToString()
+    if len(data) < _LONG_MESSAGE_CHARACTERS and scope.shown_bytes < _MOST_PREPARED_BYTES:
+        _show(scope, len(scope.messages.catalog) - 1, message, data)
+
+
+def _show(scope: Scope, position: int, message: pb.Message, data: bytes) -> ShownMessage:
+    lexicon = scope.language.lexicon
     speaker = message.name or message.author, message.role, message.at[_DATE]
     lead, lead_tokens = scope.leads.get(speaker) or _new_lead(scope, speaker)
     text = one_line(without_context(text_of(message)))
