@@ -62,6 +62,8 @@ class Present:
 
     holding: NDArray[np.bool_]
     always: list[FactEntry]
+    all_hold: bool
+    """Then no message is outdated."""
     from_s: float
     until_s: float
     reach: dict[str, list[tuple[FactEntry, float]]] = field(default_factory=dict)
@@ -117,7 +119,9 @@ class Facts(Items[FactEntry, pb.Fact]):
             edges = np.concatenate((self.starts, self._ends))
             until_s = float(edges[edges > at_s].min(initial=math.inf))
             always = [entry for entry in self.always if entry.holds(at_s)]
-            present = self._present = Present(self.holding(at_s), always, at_s, until_s)
+            holding = self.holding(at_s)
+            all_hold = np.count_nonzero(holding) + len(self.pending) == len(self)
+            present = self._present = Present(holding, always, bool(all_hold), at_s, until_s)
         return present
 
     def describing_owner(self, at_s: float, most_each: int) -> Iterator[FactEntry]:

@@ -61,7 +61,8 @@ def find_facts(scope: Scope, search: Search) -> Found[FactEntry]:
             reach = present.reach.get(entity)
             if reach is None:
                 reach = present.reach[entity] = _reach(facts, entity, present.holding)
-            _raise_to(found, reach, score, "graph", search)
+            if reach:
+                _raise_to(found, reach, score, "graph", search)
     return _best(found, present.always, "always", search)
 
 
@@ -73,7 +74,7 @@ def find_episodes(scope: Scope, search: Search) -> Found[EpisodeEntry]:
         allowed = _narrow(np.array(alive, dtype=np.bool_), episodes.entries, search.passes)
     found = _by_words(episodes, allowed, search)
     words, by_theme = search.query.words, episodes.by_theme
-    weights = scope.language.themes.spread(words)
+    weights = scope.language.themes.spread(words) if by_theme else {}
     # A caller's own theme has no edges, but its name still finds it.
     for theme in by_theme.keys() & words:
         weights[theme] = 1.0
@@ -125,11 +126,13 @@ def _by_words(items: Items[E, Any], allowed: NDArray[np.bool_] | None, search: S
     positions, scores = items.index.search(
         search.query, search.limit, allowed=allowed, min_score=search.min_score
     )
-    entries = [items.entries[position] for position in positions]
+    if not positions:
+        return {}
+    entries = list(map(items.entries.__getitem__, positions))
     if search.signals is not None:
         explained = items.index.explain(search.query, positions)
         search.signals.update(zip((entry.id for entry in entries), explained, strict=True))
-    return dict(zip(entries, scores, strict=True))
+    return dict(zip(entries, scores, strict=False))
 
 
 def _seeds(facts: Facts, found: Found[FactEntry], query: Query) -> dict[str, float]:

@@ -59,6 +59,8 @@ class Postings:
     def find(self, wanted: Iterable[int]) -> list[bytes]:
         """For each key, the positions that hold it, ascending, as POSITION values."""
         keys, starts, positions, tail = self._keys, self._starts, self._packed.positions, self._tail
+        if not positions:
+            return [bytes(tail[key]) if key in tail else b"" for key in wanted]
         buckets, shift = self._buckets, self._shift
         results = []
         for key in wanted:
@@ -68,7 +70,7 @@ class Postings:
             found = b""
             if at < end and keys[at] == key:
                 found = positions[4 * starts[at] : 4 * starts[at + 1]]
-            results.append(found + tail[key] if key in tail else found)
+            results.append(found + tail[key] if tail and key in tail else found)
         return results
 
     def merge(self, live: NDArray[np.bool_] | None) -> PackedPostings:

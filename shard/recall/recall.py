@@ -120,7 +120,7 @@ def _go_without(
 def _show_messages(scope: Scope, positions: Iterable[int], present_s: float) -> list[ShownMessage]:
     known = scope.shown.get
     messages = [known(position) or wording.show_message(scope, position) for position in positions]
-    if scope.facts.by_message:
+    if scope.facts.by_message and not scope.facts.present(present_s).all_hold:
         for index, shown in enumerate(messages):
             if citing := scope.facts.by_message.get(shown.id):
                 messages[index] = wording.mark_outdated(scope, shown, citing, present_s)
