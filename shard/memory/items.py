@@ -17,6 +17,8 @@ MOST_SOURCES = 32
 
 _BYTES_PER_ENTRY = 1200
 
+Origins = tuple[str, list[tuple[str, str, float | None]]]
+"""What a filter reads: the properties, and each source's message, agent and time."""
 Item = TypeVar("Item", pb.Fact, pb.Episode)
 
 
@@ -36,6 +38,7 @@ class Entry(Generic[Item]):
         "last_day",
         "message_ids",
         "ordinal",
+        "origins",
         "pack",
         "position",
         "shown",
@@ -52,6 +55,7 @@ class Entry(Generic[Item]):
         self.data = b""
         self.message_ids: tuple[str, ...] = ()
         self.shown: Shown | None = None
+        self.origins: Origins | None = None
 
     def read(self) -> Item:
         """A private copy. While it is archived, the quotes are missing."""
@@ -145,7 +149,7 @@ class Items(Generic[E, Item]):
     def _take_in(self, entry: E, item: Item) -> None:
         data = item.SerializeToString()
         self._data_bytes += len(data) - len(entry.data)
-        entry.data, entry.shown = data, None
+        entry.data, entry.shown, entry.origins = data, None, None
         self._cite(entry, tuple({s.message_id: None for s in sources_of(item) if s.message_id}))
 
     def _cite(self, entry: E, message_ids: tuple[str, ...]) -> None:
