@@ -10,7 +10,6 @@ from memshard.protos.errors import InvalidArgumentError
 from memshard.protos.memory_pb2 import RecallRequest, RecallResponse
 from memshard.router.caller import Caller, parse
 
-_DEFAULT_TOKENS = 1500
 _SHARED_PERCENT = 40
 # A text that takes this much of its share was probably cut short.
 _FULL = 0.7
@@ -45,7 +44,7 @@ async def recall(caller: Caller, key: bytes, body: bytes, patience_s: float) -> 
     limits.check_count("the number of scopes in also", len(request.also), limits.SHARED_SCOPES)
     if any(scope.kind == "user" for scope in request.also):
         raise InvalidArgumentError("also takes groups and orgs, not users")
-    budget = request.max_tokens if request.HasField("max_tokens") else _DEFAULT_TOKENS
+    budget = request.max_tokens if request.HasField("max_tokens") else limits.DEFAULT_TEXT_TOKENS
     # Each line break between two texts takes a token.
     budget = max(budget - len(request.also), 0)
     each = budget * _SHARED_PERCENT // 100 // len(request.also)

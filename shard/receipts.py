@@ -52,7 +52,7 @@ def redeem(scope: Scope, asked: bytes, request: Any, reply_type: type[Any], rece
             for index, message in enumerate(request.messages)
         )
     elif isinstance(reply, pb.Fact | pb.Episode):
-        if entry := scope.facts.by_id.get(reply.id) or scope.episodes.by_id.get(reply.id):
+        if entry := scope.fact_or_episode(reply.id):
             return entry.whole()
     elif isinstance(reply, pb.Profile):
         if stored := dict(scope.profiles.versions()).get(reply.version):

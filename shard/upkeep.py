@@ -147,7 +147,7 @@ def _freeze(scope: Scope, packed: dict[str, bytes], pack_id: str) -> list[cold.A
     """All or none: a pack must not keep an item that changed or was forgotten during the upload."""
     entries = []
     for item_id, data in packed.items():
-        entry = scope.facts.by_id.get(item_id) or scope.episodes.by_id.get(item_id)
+        entry = scope.fact_or_episode(item_id)
         if entry is None or entry.data != data or not cold.may_leave(scope, entry):
             return []
         entries.append(entry)

@@ -12,7 +12,7 @@ def count_turns(scope: Scope, user_turns: int) -> None:
 
 
 def offer_question(scope: Scope) -> str:
-    """A recall writes nothing: what was asked is stored with the next write."""
+    """A recall writes nothing: what was asked is stored with the next write or tidy."""
     header = scope.ledger.header
     if header.interactions >= INTERACTIONS or scope.kind != "user":
         return ""

@@ -56,7 +56,7 @@ def freeze(scope: Scope, entries: list[AnyEntry], pack_id: str) -> None:
 
 def thaw(scope: Scope, pack_id: str, data: bytes) -> None:
     for packed in json.loads(data)["items"]:
-        entry = scope.facts.by_id.get(packed["id"]) or scope.episodes.by_id.get(packed["id"])
+        entry = scope.fact_or_episode(packed["id"])
         if entry is None or entry.pack != pack_id:
             continue
         item, quotes = entry.read(), _quotes(packed)

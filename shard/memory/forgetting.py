@@ -19,7 +19,7 @@ from memshard.shard.memory.speakers import names_of_owner, speaker_of
 def forget(scope: Scope, item_id: str) -> pb.Removal:
     if item_id in scope.messages.catalog.positions:
         return forget_messages(scope, [scope.messages.position_of(item_id)])
-    entry = scope.facts.by_id.get(item_id) or scope.episodes.by_id.get(item_id)
+    entry = scope.fact_or_episode(item_id)
     if entry is None:
         raise NotFoundError(f"this scope has no message, fact or episode {item_id[:80]!r}")
     require_hot([entry])

@@ -136,6 +136,9 @@ class Scope:
     def filter(self, given: pb.Filter) -> Filter | None:
         return parse_filter(given, self.profiles.zone)
 
+    def fact_or_episode(self, item_id: str) -> FactEntry | EpisodeEntry | None:
+        return self.facts.by_id.get(item_id) or self.episodes.by_id.get(item_id)
+
     def holds_item(self, item_id: str) -> bool:
         return (
             item_id in self.messages.catalog.positions

@@ -27,7 +27,6 @@ from memshard.shard.recall.lexicon import Embedding
 E = TypeVar("E", FactEntry, EpisodeEntry)
 
 DEFAULT_LIMIT = 10
-DEFAULT_MAX_TOKENS = 1500
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +38,9 @@ def recall(
     wanted = scope.filter(request.filter) if request.HasField("filter") else None
     search = _plan(scope, request, wanted)
     search.query.embedding = embedding
-    max_tokens = request.max_tokens if request.HasField("max_tokens") else DEFAULT_MAX_TOKENS
+    max_tokens = (
+        request.max_tokens if request.HasField("max_tokens") else limits.DEFAULT_TEXT_TOKENS
+    )
     limits.check_count("max_tokens", max_tokens, limits.TEXT_TOKENS)
     asked_s = scope.time("at", request.at).timestamp() if request.at else scope.now
 
