@@ -12,6 +12,7 @@ from memshard.loadtest.fuzz_inputs import SENTENCES, TIMES, Chance
 from memshard.loadtest.scripted_model import Response, ScriptedModel, says
 from memshard.protos import errors
 from memshard.protos import memory_pb2 as pb
+from memshard.protos.internal_pb2 import JoinSharedRequest
 from memshard.shard.learn.settings import LearnSettings
 from memshard.shard.memory.times import seconds
 from memshard.shard.service import OPERATIONS
@@ -78,6 +79,9 @@ async def _make_calls(engine: Engine, chance: Chance) -> None:
             del request.messages[1:]
             # Background work would make the case depend on timing.
             request.learn = request.learn or request.WAIT
+        if isinstance(request, JoinSharedRequest):
+            # Or it would sit out an erase that no router goes on with.
+            request.has_written = True
         body = request.SerializeToString()
         with contextlib.suppress(*_REFUSALS):
             await engine.send(

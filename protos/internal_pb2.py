@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from memshard.protos import memory_pb2 as memshard_dot_protos_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ememshard/protos/internal.proto\x12\x11memshard.internal\x1a\x1cmemshard/protos/memory.proto\"\t\n\x07Nothing\"7\n\x11JoinSharedRequest\x12\"\n\x06shared\x18\x03 \x01(\x0b\x32\x12.memshard.v1.Scope\"d\n\x10\x45raseUserRequest\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x07\x63leared\x18\x03 \x03(\x0b\x32\x12.memshard.v1.Scope\x12\x17\n\x0fshared_messages\x18\x04 \x01(\x04\"a\n\x11\x45raseUserResponse\x12%\n\x07removal\x18\x01 \x01(\x0b\x32\x14.memshard.v1.Removal\x12%\n\tuncleared\x18\x02 \x03(\x0b\x32\x12.memshard.v1.Scope\"9\n\x13\x46orgetAuthorRequest\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x03 \x01(\t\"\\\n\rArchiveReport\x12\x13\n\x0bidle_scopes\x18\x01 \x01(\x04\x12\r\n\x05\x66\x61\x63ts\x18\x02 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x03 \x01(\x04\x12\x15\n\rpurged_scopes\x18\x04 \x01(\x04\"\xc5\x01\n\rSplicedRecall\x12\x0c\n\x04text\x18\x01 \x01(\x0c\x12\x10\n\x08messages\x18\x02 \x03(\x0c\x12\r\n\x05\x66\x61\x63ts\x18\x03 \x03(\x0c\x12\x10\n\x08\x65pisodes\x18\x04 \x03(\x0c\x12\x0f\n\x07profile\x18\x05 \x01(\x0c\x12\x10\n\x08\x64\x65graded\x18\x06 \x03(\t\x12.\n\x0c\x65xplanations\x18\x07 \x03(\x0b\x32\x18.memshard.v1.Explanation\x12\x10\n\x08question\x18\x08 \x01(\t\x12\x0e\n\x06tokens\x18\n \x01(\r2\xce\x02\n\x08Internal\x12N\n\nJoinShared\x12$.memshard.internal.JoinSharedRequest\x1a\x1a.memshard.internal.Nothing\x12V\n\tEraseUser\x12#.memshard.internal.EraseUserRequest\x1a$.memshard.internal.EraseUserResponse\x12L\n\x0c\x46orgetAuthor\x12&.memshard.internal.ForgetAuthorRequest\x1a\x14.memshard.v1.Removal\x12L\n\x0c\x41rchiveShard\x12\x1a.memshard.internal.Nothing\x1a .memshard.internal.ArchiveReportb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ememshard/protos/internal.proto\x12\x11memshard.internal\x1a\x1cmemshard/protos/memory.proto\"\t\n\x07Nothing\"L\n\x11JoinSharedRequest\x12\"\n\x06shared\x18\x03 \x01(\x0b\x32\x12.memshard.v1.Scope\x12\x13\n\x0bhas_written\x18\x04 \x01(\x08\"s\n\x10\x45raseUserRequest\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12#\n\x07\x63leared\x18\x03 \x03(\x0b\x32\x12.memshard.v1.Scope\x12\x17\n\x0fshared_messages\x18\x04 \x01(\x04\x12\r\n\x05watch\x18\x05 \x01(\t\"p\n\x11\x45raseUserResponse\x12%\n\x07removal\x18\x01 \x01(\x0b\x32\x14.memshard.v1.Removal\x12%\n\tuncleared\x18\x02 \x03(\x0b\x32\x12.memshard.v1.Scope\x12\r\n\x05watch\x18\x03 \x01(\t\"9\n\x13\x46orgetAuthorRequest\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x03 \x01(\t\"\\\n\rArchiveReport\x12\x13\n\x0bidle_scopes\x18\x01 \x01(\x04\x12\r\n\x05\x66\x61\x63ts\x18\x02 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x03 \x01(\x04\x12\x15\n\rpurged_scopes\x18\x04 \x01(\x04\"\xc5\x01\n\rSplicedRecall\x12\x0c\n\x04text\x18\x01 \x01(\x0c\x12\x10\n\x08messages\x18\x02 \x03(\x0c\x12\r\n\x05\x66\x61\x63ts\x18\x03 \x03(\x0c\x12\x10\n\x08\x65pisodes\x18\x04 \x03(\x0c\x12\x0f\n\x07profile\x18\x05 \x01(\x0c\x12\x10\n\x08\x64\x65graded\x18\x06 \x03(\t\x12.\n\x0c\x65xplanations\x18\x07 \x03(\x0b\x32\x18.memshard.v1.Explanation\x12\x10\n\x08question\x18\x08 \x01(\t\x12\x0e\n\x06tokens\x18\n \x01(\r2\xce\x02\n\x08Internal\x12N\n\nJoinShared\x12$.memshard.internal.JoinSharedRequest\x1a\x1a.memshard.internal.Nothing\x12V\n\tEraseUser\x12#.memshard.internal.EraseUserRequest\x1a$.memshard.internal.EraseUserResponse\x12L\n\x0c\x46orgetAuthor\x12&.memshard.internal.ForgetAuthorRequest\x1a\x14.memshard.v1.Removal\x12L\n\x0c\x41rchiveShard\x12\x1a.memshard.internal.Nothing\x1a .memshard.internal.ArchiveReportb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,17 +35,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NOTHING']._serialized_start=83
   _globals['_NOTHING']._serialized_end=92
   _globals['_JOINSHAREDREQUEST']._serialized_start=94
-  _globals['_JOINSHAREDREQUEST']._serialized_end=149
-  _globals['_ERASEUSERREQUEST']._serialized_start=151
-  _globals['_ERASEUSERREQUEST']._serialized_end=251
-  _globals['_ERASEUSERRESPONSE']._serialized_start=253
-  _globals['_ERASEUSERRESPONSE']._serialized_end=350
-  _globals['_FORGETAUTHORREQUEST']._serialized_start=352
-  _globals['_FORGETAUTHORREQUEST']._serialized_end=409
-  _globals['_ARCHIVEREPORT']._serialized_start=411
-  _globals['_ARCHIVEREPORT']._serialized_end=503
-  _globals['_SPLICEDRECALL']._serialized_start=506
-  _globals['_SPLICEDRECALL']._serialized_end=703
-  _globals['_INTERNAL']._serialized_start=706
-  _globals['_INTERNAL']._serialized_end=1040
+  _globals['_JOINSHAREDREQUEST']._serialized_end=170
+  _globals['_ERASEUSERREQUEST']._serialized_start=172
+  _globals['_ERASEUSERREQUEST']._serialized_end=287
+  _globals['_ERASEUSERRESPONSE']._serialized_start=289
+  _globals['_ERASEUSERRESPONSE']._serialized_end=401
+  _globals['_FORGETAUTHORREQUEST']._serialized_start=403
+  _globals['_FORGETAUTHORREQUEST']._serialized_end=460
+  _globals['_ARCHIVEREPORT']._serialized_start=462
+  _globals['_ARCHIVEREPORT']._serialized_end=554
+  _globals['_SPLICEDRECALL']._serialized_start=557
+  _globals['_SPLICEDRECALL']._serialized_end=754
+  _globals['_INTERNAL']._serialized_start=757
+  _globals['_INTERNAL']._serialized_end=1091
 # @@protoc_insertion_point(module_scope)

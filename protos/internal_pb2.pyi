@@ -11,28 +11,34 @@ class Nothing(_message.Message):
     def __init__(self) -> None: ...
 
 class JoinSharedRequest(_message.Message):
-    __slots__ = ("shared",)
+    __slots__ = ("shared", "has_written")
     SHARED_FIELD_NUMBER: _ClassVar[int]
+    HAS_WRITTEN_FIELD_NUMBER: _ClassVar[int]
     shared: _memory_pb2.Scope
-    def __init__(self, shared: _Optional[_Union[_memory_pb2.Scope, _Mapping]] = ...) -> None: ...
+    has_written: bool
+    def __init__(self, shared: _Optional[_Union[_memory_pb2.Scope, _Mapping]] = ..., has_written: bool = ...) -> None: ...
 
 class EraseUserRequest(_message.Message):
-    __slots__ = ("request_id", "cleared", "shared_messages")
+    __slots__ = ("request_id", "cleared", "shared_messages", "watch")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     CLEARED_FIELD_NUMBER: _ClassVar[int]
     SHARED_MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    WATCH_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     cleared: _containers.RepeatedCompositeFieldContainer[_memory_pb2.Scope]
     shared_messages: int
-    def __init__(self, request_id: _Optional[str] = ..., cleared: _Optional[_Iterable[_Union[_memory_pb2.Scope, _Mapping]]] = ..., shared_messages: _Optional[int] = ...) -> None: ...
+    watch: str
+    def __init__(self, request_id: _Optional[str] = ..., cleared: _Optional[_Iterable[_Union[_memory_pb2.Scope, _Mapping]]] = ..., shared_messages: _Optional[int] = ..., watch: _Optional[str] = ...) -> None: ...
 
 class EraseUserResponse(_message.Message):
-    __slots__ = ("removal", "uncleared")
+    __slots__ = ("removal", "uncleared", "watch")
     REMOVAL_FIELD_NUMBER: _ClassVar[int]
     UNCLEARED_FIELD_NUMBER: _ClassVar[int]
+    WATCH_FIELD_NUMBER: _ClassVar[int]
     removal: _memory_pb2.Removal
     uncleared: _containers.RepeatedCompositeFieldContainer[_memory_pb2.Scope]
-    def __init__(self, removal: _Optional[_Union[_memory_pb2.Removal, _Mapping]] = ..., uncleared: _Optional[_Iterable[_Union[_memory_pb2.Scope, _Mapping]]] = ...) -> None: ...
+    watch: str
+    def __init__(self, removal: _Optional[_Union[_memory_pb2.Removal, _Mapping]] = ..., uncleared: _Optional[_Iterable[_Union[_memory_pb2.Scope, _Mapping]]] = ..., watch: _Optional[str] = ...) -> None: ...
 
 class ForgetAuthorRequest(_message.Message):
     __slots__ = ("request_id", "author")

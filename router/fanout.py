@@ -1,8 +1,8 @@
 """Writes and erases that span shards. Every step can be repeated, so a retry finishes."""
 
 import asyncio
-import hashlib
 from collections.abc import Iterable
+from functools import partial
 
 from google.protobuf.message import Message
 
@@ -38,33 +38,37 @@ async def write_shared(caller: Caller, method: str, key: bytes, body: bytes) -> 
     join = internal.JoinSharedRequest(shared=request.scope)
     join.DiscardUnknownFields()
     await _ask_each(caller, "JoinShared", users, join)
-    reply = await caller.shards.call(method, key, body, caller.deadline, caller.trace)
-    # Again, since an erase between the two steps took the note away but not yet the messages.
+    written = caller.shards.call(method, key, body, caller.deadline, caller.trace)
+    # A call that fails, such as one that waits to learn, may have stored its messages.
+    await asyncio.gather(written, return_exceptions=True)
+    # An erase in progress must clear this scope again, and one that has ended took the note away.
+    join.has_written = True
     await _ask_each(caller, "JoinShared", users, join)
-    return reply
+    return written.result()
 
 
 async def erase_user(caller: Caller, key: bytes, body: bytes) -> bytes:
-    """The user's messages in shared scopes go first, while the user's scope still lists them."""
+    """The user's own scope goes last, so whatever fails before that, it still lists the others."""
     request = parse(api.EraseRequest, body)
     erase = internal.EraseUserRequest(request_id=request.request_id)
-    forget = internal.ForgetAuthorRequest(request_id=request.request_id, author=request.scope.id)
+    clear = partial(_forget_author, caller, request.scope.id)
     for _ in range(_ERASE_ROUNDS):
         reply = internal.EraseUserResponse.FromString(await caller.ask("EraseUser", key, erase))
         if not reply.uncleared:
-            break
-        erase.shared_messages += await _forget_author(caller, reply.uncleared, forget)
-        erase.cleared.extend(reply.uncleared)
-    else:
-        raise UnavailableError("the user keeps joining groups while being erased; try again")
-    # Once more, for what was written there meanwhile.
-    if request.request_id:
-        forget.request_id = hashlib.sha256(b"again:" + request.request_id.encode()).hexdigest()
-    reply.removal.shared_messages += await _forget_author(caller, erase.cleared, forget)
-    return reply.removal.SerializeToString()
+            return reply.removal.SerializeToString()
+        new = [scope for scope in reply.uncleared if scope not in erase.cleared]
+        # On a retry the first only repeats its count, and the second removes what came since.
+        erase.shared_messages += await clear(new, request.request_id)
+        erase.shared_messages += await clear(reply.uncleared, reply.watch)
+        erase.cleared.extend(new)
+        erase.watch = reply.watch
+    raise UnavailableError("the user keeps writing in groups while being erased; try again")
 
 
-async def _forget_author(caller: Caller, scopes: Iterable[api.Scope], request: Message) -> int:
+async def _forget_author(
+    caller: Caller, author: str, scopes: Iterable[api.Scope], request_id: str
+) -> int:
+    request = internal.ForgetAuthorRequest(request_id=request_id, author=author)
     replies = await _ask_each(caller, "ForgetAuthor", list(map(caller.key_of, scopes)), request)
     return sum(api.Removal.FromString(reply).messages for reply in replies)
 

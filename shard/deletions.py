@@ -1,5 +1,8 @@
 """The calls that remove data. Each answers only once a restore could not undo it."""
 
+import asyncio
+import secrets
+from dataclasses import dataclass, field
 from functools import partial
 
 from memshard.protos import internal_pb2
@@ -13,6 +16,16 @@ from memshard.shard.working_sets import WorkingSets
 
 # The request's bytes differ between a router's rounds, so any erase repeats any other.
 _ERASE = b"erase"
+# The longest that an erase whose router has gone holds up the user's writes to shared scopes.
+_WATCH_S = 5.0
+
+
+@dataclass
+class _Watch:
+    """Over a user whose messages a router is clearing from shared scopes."""
+
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    token: str = field(default_factory=secrets.token_hex)
 
 
 class Deletions:
@@ -20,6 +33,8 @@ class Deletions:
         self._storage = storage
         self._sets = sets
         self._calls = calls
+        # A restart loses these, which only costs an erase another round.
+        self._watches: dict[bytes, _Watch] = {}
 
     def forget(self, call: Call) -> Reply:
         async def shipped() -> bytes:
@@ -46,6 +61,20 @@ class Deletions:
 
         return self._calls.later(purged())
 
+    def join_shared(self, call: Call) -> Reply:
+        """A write that has landed sends an erase round again. A new one waits, so that it ends."""
+        if (watch := self._watches.get(call.key)) is None:
+            return self._calls.run(call)
+        if call.request.has_written:
+            watch.token = secrets.token_hex()
+            return self._calls.run(call)
+
+        async def joined() -> Reply:
+            await watch.ended.wait()
+            return self._calls.run(call)
+
+        return self._calls.later(joined())
+
     def erase(self, call: Call) -> Reply:
         return self._calls.later(self._erase(call))
 
@@ -62,12 +91,30 @@ class Deletions:
             return _answer(call, receipts.redeem(scope, _ERASE, request, pb.Removal, receipt))
         removal = scope.inventory()
         if isinstance(request, internal_pb2.EraseUserRequest):
-            if uncleared := [s for s in sharing.joined(scope) if s not in request.cleared]:
-                return internal_pb2.EraseUserResponse(uncleared=uncleared).SerializeToString()
+            if (joined := sharing.joined(scope)) and (left := self._left(key, joined, request)):
+                return left
             removal.shared_messages = request.shared_messages
         return await self._destroy(call, held.rows, removal)
 
+    def _left(
+        self, key: bytes, joined: list[pb.Scope], request: internal_pb2.EraseUserRequest
+    ) -> bytes | None:
+        """The reply that names the shared scopes which may still hold the user's messages."""
+        if key not in self._watches:
+            self._watches[key] = _Watch()
+            asyncio.get_running_loop().call_later(_WATCH_S, self._end, key, self._watches[key])
+        # Had the scope moved away and back, another shard could have seen a write.
+        watch = f"{self._storage.ring_version} {self._watches[key].token}"
+        uncleared = [s for s in joined if request.watch != watch or s not in request.cleared]
+        reply = internal_pb2.EraseUserResponse(uncleared=uncleared, watch=watch)
+        return reply.SerializeToString() if uncleared else None
+
+    def _end(self, key: bytes, watch: _Watch | None) -> None:
+        if watch is not None and self._watches.get(key) is watch:
+            self._watches.pop(key).ended.set()
+
     async def _destroy(self, call: Call, rows: ScopeRows, removal: pb.Removal) -> bytes:
+        self._end(call.key, self._watches.get(call.key))
         self._sets.drop(call.key)
         await rows.erase(receipts.issue(receipts.receipt_key(call.request), _ERASE, removal))
         return _answer(call, removal)

@@ -73,6 +73,7 @@ class ShardService:
             "CompileProfile": self._compile_profile,
             "Forget": deletions.forget,
             "ForgetAuthor": deletions.forget_author,
+            "JoinShared": deletions.join_shared,
             "Erase": deletions.erase,
             "EraseUser": deletions.erase,
             "ListScopes": self._list_scopes,
