@@ -12,13 +12,13 @@ import logging
 import os
 import secrets
 import signal
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from memshard.cli.router import announce_router
 from memshard.cli.servers import run_server, use_one_core
 from memshard.cli.shard import add_engine_flags
+from memshard.cli.sockets import socket_folder
 from memshard.cli.supervisor import Supervisor
 from memshard.common import logs
 from memshard.common.background import stop_requested
@@ -85,8 +85,7 @@ async def _serve(stack: contextlib.AsyncExitStack, args: argparse.Namespace) -> 
     bucket = SpareCopies(Bucket.open(bucket_settings), data)
     environment = _engine_environment(args, data)
     shards_lock = await _lock(stack, data)
-    # A private folder outside `data`, whose path may be too long for a socket.
-    sockets = stack.enter_context(tempfile.TemporaryDirectory(prefix="memshard-sockets-"))
+    sockets = stack.enter_context(socket_folder())
     peers = PeerSettings(f"unix:{sockets}/{{number}}", None, secrets.token_hex(32))
     environment |= as_environment(
         peers, bucket_settings, dataclasses.replace(telemetry, metrics_port=None)
