@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
+from memshard.common.background import Tasks
 from memshard.common.settings import Clock
 from memshard.protos import internal_pb2
 from memshard.protos.errors import UnavailableError
@@ -42,14 +43,12 @@ class Upkeep:
         self._embedding = embedding
         self._unused_days = unused_days
         self._clock = clock
-        self._tasks: dict[tuple[str, bytes], asyncio.Task[None]] = {}
-        self._spawn("upkeep", b"", self._loop)
+        self._tasks = Tasks()
+        self._under_way: set[tuple[str, bytes]] = set()
+        self._tasks.start(self._loop())
 
     async def close(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._tasks.close()
         for held in list(self._sets):
             self._sets.tidy(held, leaving=True)
 
@@ -87,16 +86,16 @@ class Upkeep:
 
     def _start_long_work(self, held: WorkingSet) -> None:
         scope = held.scope
-        if ("index", scope.key) not in self._tasks:
+        if ("index", scope.key) not in self._under_way:
             for index in (scope.messages.index, scope.facts.index, scope.episodes.index):
                 if build := index.background_work():
                     self._spawn("index", scope.key, partial(self._build_index, held, build))
                     break
         embedding = self._embedding
-        if embedding and ("embed", scope.key) not in self._tasks and embedding.is_behind(scope):
+        if embedding and ("embed", scope.key) not in self._under_way and embedding.is_behind(scope):
             self._spawn("embed", scope.key, partial(embedding.catch_up, scope.key))
         mark = scope.facts.today, len(scope.facts) // _SWEEP_EVERY_FACTS
-        if held.swept != mark and ("sweep", scope.key) not in self._tasks:
+        if held.swept != mark and ("sweep", scope.key) not in self._under_way:
             held.swept = mark
             if cold.choose(scope, self._unused_days):
                 sweep = partial(self._sweep, scope.key, internal_pb2.ArchiveReport())
@@ -138,9 +137,10 @@ class Upkeep:
                 level = logging.WARNING if isinstance(error, UnavailableError) else logging.ERROR
                 _log.log(level, "background work (%s) failed", what, exc_info=error)
             finally:
-                del self._tasks[what, key]
+                self._under_way.remove((what, key))
 
-        self._tasks[what, key] = asyncio.create_task(logged())
+        self._under_way.add((what, key))
+        self._tasks.start(logged())
 
 
 def _freeze(scope: Scope, packed: dict[str, bytes], pack_id: str) -> list[cold.AnyEntry]:

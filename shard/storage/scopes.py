@@ -6,6 +6,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
+from memshard.common.background import Tasks
 from memshard.common.settings import Clock
 from memshard.protos.errors import DataLossError, UnavailableError
 from memshard.shard.storage import tables
@@ -43,7 +44,7 @@ class Scopes:
         self._locks: weakref.WeakValueDictionary[bytes, asyncio.Lock] = (
             weakref.WeakValueDictionary()
         )
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = Tasks()
         self._mending: set[bytes] = set()
         self.lost_keys: set[bytes] = set()
         """The generations whose key was in neither the directory nor the bucket."""
@@ -66,15 +67,10 @@ class Scopes:
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
         """Run to the end, even if whoever waits for the result is cancelled."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return _outcome(task)
+        return _outcome(self._tasks.start(work))
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.close()
         for scope in list(self._live.values()):
             scope.close()
 
