@@ -46,13 +46,14 @@ class Conversation(Scope):
         at: When | None = None,
         expires_at: When | None = None,
         ttl: timedelta | float | None = None,
+        skip_forgotten: bool = False,
         timeout: float | None = None,
     ) -> Steps[Remembered]:
         """Store turns: a string, an OpenAI-style message, or any number of them.
 
         The keywords apply to each message that does not set its own. Up to 1,000 messages and
         4 MiB are stored all or none. More take several calls: give them ids, and after a failure
-        it is safe to send the whole list again.
+        it is safe to send the whole list again. `skip_forgotten` leaves out forgotten ids.
         """
         if not isinstance(learn, str) or learn not in _LEARN:
             raise errors.InvalidArgumentError('learn must be "background", "wait" or "off"')
@@ -71,14 +72,19 @@ class Conversation(Scope):
         for batch in encoding.in_batches(encoding.build_messages(messages, defaults)):
             try:
                 reply = yield from self._call(
-                    "Remember", patience, messages=batch, learn=_LEARN[learn]
+                    "Remember",
+                    patience,
+                    messages=batch,
+                    learn=_LEARN[learn],
+                    skip_forgotten=skip_forgotten or None,
                 )
             except errors.MemshardError as error:
                 if done := len(total.message_ids):
                     error.args = (f"{error} (after storing the first {done:,} messages)",)
                 raise
-            # Merging appends the ids but replaces the count.
+            # Merging appends the ids but replaces the counts.
             reply.stored += total.stored
+            reply.forgotten += total.forgotten
             total.MergeFrom(reply)
         return Remembered(total)
 

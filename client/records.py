@@ -31,7 +31,7 @@ class Records(Scope):
 
     @operation
     def import_records(self, records: Iterable[Mapping[str, Any] | pb.Record]) -> Steps[Imported]:
-        """Store exported records as they are, in their order. Known ones are skipped."""
+        """Store exported records as they are, in order. Known and forgotten ones are skipped."""
         if isinstance(records, str | Mapping) or not isinstance(records, Iterable):
             raise InvalidArgumentError("records must be a list or iterator of exported records")
         total = pb.ImportResponse()
@@ -39,6 +39,7 @@ class Records(Scope):
             reply = yield from self._call("Import", self._session.long, records=batch)
             total.stored += reply.stored
             total.skipped += reply.skipped
+            total.forgotten += reply.forgotten
         return Imported(total)
 
 

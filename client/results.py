@@ -244,6 +244,7 @@ class Remembered(Result):
 
     message_ids = _list_of(str)
     stored = _Field[int]()
+    forgotten = _Field[int]()
     job_id = _Field[str]()
 
 
@@ -259,10 +260,11 @@ class Removal(Result):
 
 
 class Imported(Result):
-    """How many records were new, and how many the scope already had."""
+    """How many records were new, how many the scope already had, and how many it had forgotten."""
 
     stored = _Field[int]()
     skipped = _Field[int]()
+    forgotten = _Field[int]()
 
 
 class Walk(list[Fact]):

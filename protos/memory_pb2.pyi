@@ -231,7 +231,7 @@ class Filter(_message.Message):
     def __init__(self, where_json: _Optional[str] = ..., conversation: _Optional[str] = ..., author: _Optional[str] = ..., agent: _Optional[str] = ..., role: _Optional[str] = ..., since: _Optional[str] = ..., until: _Optional[str] = ...) -> None: ...
 
 class RememberRequest(_message.Message):
-    __slots__ = ("scope", "request_id", "messages", "learn")
+    __slots__ = ("scope", "request_id", "messages", "learn", "skip_forgotten")
     class Learn(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         BACKGROUND: _ClassVar[RememberRequest.Learn]
@@ -244,21 +244,25 @@ class RememberRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     LEARN_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
     scope: Scope
     request_id: str
     messages: _containers.RepeatedCompositeFieldContainer[Message]
     learn: RememberRequest.Learn
-    def __init__(self, scope: _Optional[_Union[Scope, _Mapping]] = ..., request_id: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ..., learn: _Optional[_Union[RememberRequest.Learn, str]] = ...) -> None: ...
+    skip_forgotten: bool
+    def __init__(self, scope: _Optional[_Union[Scope, _Mapping]] = ..., request_id: _Optional[str] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ..., learn: _Optional[_Union[RememberRequest.Learn, str]] = ..., skip_forgotten: bool = ...) -> None: ...
 
 class RememberResponse(_message.Message):
-    __slots__ = ("message_ids", "stored", "job_id")
+    __slots__ = ("message_ids", "stored", "job_id", "forgotten")
     MESSAGE_IDS_FIELD_NUMBER: _ClassVar[int]
     STORED_FIELD_NUMBER: _ClassVar[int]
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
     message_ids: _containers.RepeatedScalarFieldContainer[str]
     stored: int
     job_id: str
-    def __init__(self, message_ids: _Optional[_Iterable[str]] = ..., stored: _Optional[int] = ..., job_id: _Optional[str] = ...) -> None: ...
+    forgotten: int
+    def __init__(self, message_ids: _Optional[_Iterable[str]] = ..., stored: _Optional[int] = ..., job_id: _Optional[str] = ..., forgotten: _Optional[int] = ...) -> None: ...
 
 class RecallRequest(_message.Message):
     __slots__ = ("scope", "query", "limit", "max_tokens", "min_score", "filter", "explain", "skip_graph", "strict", "at", "also")
@@ -738,9 +742,11 @@ class ImportRequest(_message.Message):
     def __init__(self, scope: _Optional[_Union[Scope, _Mapping]] = ..., request_id: _Optional[str] = ..., records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ...) -> None: ...
 
 class ImportResponse(_message.Message):
-    __slots__ = ("stored", "skipped")
+    __slots__ = ("stored", "skipped", "forgotten")
     STORED_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_FIELD_NUMBER: _ClassVar[int]
+    FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
     stored: int
     skipped: int
-    def __init__(self, stored: _Optional[int] = ..., skipped: _Optional[int] = ...) -> None: ...
+    forgotten: int
+    def __init__(self, stored: _Optional[int] = ..., skipped: _Optional[int] = ..., forgotten: _Optional[int] = ...) -> None: ...

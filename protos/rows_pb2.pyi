@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Header(_message.Message):
-    __slots__ = ("key", "last_ordinal", "edits", "profile_version", "profile_edited_version", "interactions", "asked", "schema")
+    __slots__ = ("key", "last_ordinal", "edits", "profile_version", "profile_edited_version", "interactions", "asked", "schema", "forgotten")
     KEY_FIELD_NUMBER: _ClassVar[int]
     LAST_ORDINAL_FIELD_NUMBER: _ClassVar[int]
     EDITS_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,7 @@ class Header(_message.Message):
     INTERACTIONS_FIELD_NUMBER: _ClassVar[int]
     ASKED_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
     key: bytes
     last_ordinal: int
     edits: int
@@ -24,7 +25,8 @@ class Header(_message.Message):
     interactions: int
     asked: _containers.RepeatedScalarFieldContainer[str]
     schema: str
-    def __init__(self, key: _Optional[bytes] = ..., last_ordinal: _Optional[int] = ..., edits: _Optional[int] = ..., profile_version: _Optional[int] = ..., profile_edited_version: _Optional[int] = ..., interactions: _Optional[int] = ..., asked: _Optional[_Iterable[str]] = ..., schema: _Optional[str] = ...) -> None: ...
+    forgotten: int
+    def __init__(self, key: _Optional[bytes] = ..., last_ordinal: _Optional[int] = ..., edits: _Optional[int] = ..., profile_version: _Optional[int] = ..., profile_edited_version: _Optional[int] = ..., interactions: _Optional[int] = ..., asked: _Optional[_Iterable[str]] = ..., schema: _Optional[str] = ..., forgotten: _Optional[int] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("last_day", "days", "pack")

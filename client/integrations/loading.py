@@ -9,6 +9,7 @@ from memshard.client.clients import Client
 from memshard.client.conversation import Learn
 from memshard.client.encoding import in_batches
 from memshard.client.integrations.files import Entry, Problem, Row, ScopeName
+from memshard.client.results import Imported, Remembered
 from memshard.protos import limits
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import AlreadyExistsError, InvalidArgumentError
@@ -22,6 +23,7 @@ _WAITING_BYTES = 16 * limits.MIB
 class Counts:
     stored: int = 0
     known: int = 0
+    forgotten: int = 0
     expired: int = 0
     failed: int = 0
     scopes: int = 0
@@ -65,7 +67,7 @@ class Loader:
 
     def _send(self, rows: list[Row]) -> None:
         try:
-            stored = self._store(rows)
+            reply = self._store(rows)
         except (InvalidArgumentError, AlreadyExistsError) as error:
             if len(rows) == 1:
                 self._note(Problem(rows[0].place, _INDEX.sub("", str(error))))
@@ -75,15 +77,16 @@ class Loader:
                 self._send(rows[len(rows) // 2 :])
             return
         self._scopes.add(rows[0].scope)
-        self._counts.stored += stored
-        self._counts.known += len(rows) - stored
+        self._counts.stored += reply.stored
+        self._counts.forgotten += reply.forgotten
+        self._counts.known += len(rows) - reply.stored - reply.forgotten
 
-    def _store(self, rows: list[Row]) -> int:
+    def _store(self, rows: list[Row]) -> Remembered | Imported:
         scope = self._client.scope(*rows[0].scope)
         if messages := [row.item for row in rows if isinstance(row.item, pb.Message)]:
-            return scope.remember(messages, learn=self._learn).stored
+            return scope.remember(messages, learn=self._learn, skip_forgotten=True)
         records = (row.item for row in rows if isinstance(row.item, pb.Record))
-        return scope.import_records(records).stored
+        return scope.import_records(records)
 
     def _note(self, problem: Problem) -> None:
         self._counts.failed += problem.is_failure

@@ -20,6 +20,7 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
         raise InvalidArgumentError("learn must be BACKGROUND, WAIT or OFF")
     now, ids = scope.stamp(), []
     new: dict[str, pb.Message] = {}
+    gone = scope.forgotten_among(it.id for it in request.messages) if request.skip_forgotten else ()
     for index, message in enumerate(request.messages):
         try:
             complete(message, now, scope.profiles.zone)
@@ -28,9 +29,9 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
         if not message.id:
             message.id = message_id(request.request_id, index)
         ids.append(message.id)
-        if is_new(scope, message, new.get(message.id)):
+        if message.id not in gone and is_new(scope, message, new.get(message.id)):
             new[message.id] = message
-    reply = pb.RememberResponse(message_ids=ids, stored=len(new))
+    reply = pb.RememberResponse(message_ids=ids, stored=len(new), forgotten=len(gone))
     for message in new.values():
         scope.messages.add(message)
         prepare_newest(scope, message)

@@ -39,10 +39,14 @@ def import_records(scope: Scope, request: pb.ImportRequest, _: Policy) -> pb.Imp
     limits.check_count("the number of records", len(request.records), limits.MESSAGES_PER_CALL)
     # No limit would bound them, and a row past a reply's size could never be read.
     request.DiscardUnknownFields()
-    importer, stored = _Importer(scope), 0
+    importer, reply = _Importer(scope), pb.ImportResponse()
+    gone = scope.forgotten_among(it for record in request.records for it in _rests_on(record))
     for index, record in enumerate(request.records):
+        if gone and _was_forgotten(scope, _rests_on(record), gone):
+            reply.forgotten += 1
+            continue
         try:
-            stored += importer.store(record)
+            reply.stored += importer.store(record)
         except (InvalidArgumentError, AlreadyExistsError) as error:
             raise type(error)(f"record {index}: {error}") from None
     changed = scope.facts.changed
@@ -51,7 +55,23 @@ def import_records(scope: Scope, request: pb.ImportRequest, _: Policy) -> pb.Imp
     outdated = any(entry.id in told and entry.state != pb.Fact.CURRENT for entry in changed)
     if scope.profiles.read().narrative and not outdated:
         changed.clear()
-    return pb.ImportResponse(stored=stored, skipped=len(request.records) - stored)
+    reply.skipped = len(request.records) - reply.stored - reply.forgotten
+    return reply
+
+
+def _rests_on(record: pb.Record) -> list[str]:
+    """The record's own id, then those of the messages that it quotes."""
+    kind = record.WhichOneof("item")
+    if kind == "message":
+        return [record.message.id]
+    if kind == "fact" or kind == "episode":
+        item: pb.Fact | pb.Episode = getattr(record, kind)
+        return [item.id, *(source.message_id for source in sources_of(item))]
+    return [record.rating.item_id] if kind == "rating" else []
+
+
+def _was_forgotten(scope: Scope, ids: list[str], gone: set[str]) -> bool:
+    return not gone.isdisjoint(ids) and not scope.holds_item(ids[0])
 
 
 def _rows_after(scope: Scope, after: SortKey) -> Iterator[tuple[SortKey, tuple[bytes, bytes]]]:

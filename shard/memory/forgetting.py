@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import NotFoundError
-from memshard.shard.memory import timeline
+from memshard.shard.memory import forgotten, timeline
 from memshard.shard.memory.episodes import EpisodeEntry
 from memshard.shard.memory.facts import FactEntry
 from memshard.shard.memory.items import ArchivedError
@@ -152,6 +152,7 @@ def _withdraw_from_episode(scope: Scope, entry: EpisodeEntry, gone: set[str]) ->
 
 def scrub_removed(scope: Scope, removal: pb.Removal, removed_ids: set[str]) -> pb.Removal:
     """Take removed items out of profile versions, ratings and cached lines."""
+    forgotten.note(scope.ledger, removed_ids)
     if removal.facts:
         removal.profile_versions = scope.profiles.scrub(removed_ids)
     for ordinal, data in scope.ledger.scan(RATING):

@@ -16,6 +16,7 @@ PROFILE = b"p"
 JOB = b"j"
 RATING = b"r"
 SHARED = b"g"
+FORGOTTEN = b"t"
 INDEXES = b"i"
 
 

@@ -1,7 +1,7 @@
 """One scope's working set: everything in memory about it, and the clock of the call in hand."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -9,6 +9,7 @@ from functools import cached_property
 from memshard.protos import memory_pb2 as pb
 from memshard.protos import rows_pb2
 from memshard.protos.scopes import parse_key
+from memshard.shard.memory import forgotten
 from memshard.shard.memory.catalog import Catalog
 from memshard.shard.memory.episodes import EpisodeEntry, Episodes
 from memshard.shard.memory.facts import FactEntry, Facts
@@ -145,6 +146,9 @@ class Scope:
             or item_id in self.facts.by_id
             or item_id in self.episodes.by_id
         )
+
+    def forgotten_among(self, item_ids: Iterable[str]) -> set[str]:
+        return forgotten.among(self.ledger, (it for it in item_ids if not self.holds_item(it)))
 
     def citing(self, message_id: str) -> list[FactEntry | EpisodeEntry]:
         return [

@@ -241,3 +241,36 @@ def test_a_sender_that_is_no_known_role_is_refused_and_not_taken_for_the_user(lo
     row = {"sender": "Robo", "text": BOT}
     assert load(lines(row), "--format", "chat", "--user", user.id).status == 1
     assert list(user.messages()) == []
+
+
+def test_importing_a_chat_again_brings_back_no_forgotten_message(load, user):
+    # More than one row of marks holds.
+    turns = lines(*({"role": "user", "content": f"Locker {n} is mine."} for n in range(140)))
+    flags = ("--format", "chat", "--user", user.id, "--learn", "off")
+    load(turns, *flags)
+    *gone, kept = user.messages()
+    for message in gone:
+        user.forget(message.id)
+
+    assert "1 already there; 139 forgotten earlier" in load(turns, *flags).out
+    assert [it.id for it in user.messages()] == [kept.id]
+
+    # A caller may use the id again, and then it is known like any other.
+    assert user.remember({"id": gone[0].id, "content": gone[0].content}, learn="off").stored == 1
+    assert "2 already there; 138 forgotten earlier" in load(turns, *flags).out
+
+
+def test_importing_an_export_again_brings_back_nothing_that_was_forgotten(memshard, load, user):
+    (said,) = user.remember("I live in Ghent.", learn="wait").message_ids
+    user.rate("where?", said, True)
+    fact, episode = user.add_fact("likes", "marzipan"), user.add_episode("Lost a wallet")
+    user.add_fact("likes", "tea")
+    user.compile_profile()
+    export = memshard("export", "--user", user.id).out
+    for item_id in (said, fact.id, episode.id):
+        user.forget(item_id)
+
+    counts = load(export, "--json").json
+    assert (counts["stored"], counts["forgotten"]) == (0, 5)
+    left = memshard("export", "--user", user.id).out
+    assert "tea" in left and not any(word in left for word in ("Ghent", "marzipan", "wallet"))

@@ -61,7 +61,12 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(vars(counts))
     else:
-        rest = {"already there": counts.known, "expired": counts.expired, "failed": counts.failed}
+        rest = {
+            "already there": counts.known,
+            "forgotten earlier": counts.forgotten,
+            "expired": counts.expired,
+            "failed": counts.failed,
+        }
         print(
             f"Imported {counted(counts.stored, 'item')} into {counted(counts.scopes, 'scope')}"
             + "".join(f"; {count:,} {label}" for label, count in rest.items() if count)
