@@ -4,7 +4,7 @@
 |-------------------------------------------|-------------------------------------------------|
 | A new directory, a new shard name         | Starts empty                                    |
 | The name is claimed by another volume     | Refuses, unless this one was restored from it   |
-| The bucket is down                        | Starts, if whole and no copy; claims it later   |
+| The bucket is down                        | Refuses, unless vouched for, whole and no copy  |
 | An old copy of the volume                 | Sets it aside, and rebuilds from the bucket     |
 | RocksDB is damaged or missing             | Sets it aside, rebuilds from snapshot and log   |
 | The log's last group is torn              | Cuts it off and keeps it aside                  |
@@ -64,6 +64,12 @@ async def recover(
     except UnavailableError as outage:
         if not _can_start_alone(volume, bucket):
             raise
+        if not settings.start_without_bucket:
+            # A disk that was rolled back looks the same, and would serve what was erased since.
+            raise UnavailableError(
+                f"{outage}. Only the bucket can tell whether {volume.path} is current. If it was "
+                "neither rolled back nor replaced, give --start-without-bucket"
+            ) from None
         logger.warning("starting without the bucket: %s", outage)
     return _recover_alone(volume, History(bucket, shard), master_key, settings, cleanup)
 
@@ -77,6 +83,7 @@ async def _recover(
 ) -> Recovered:
     identity, bucket, shard = volume.identity(), history.bucket, history.shard
     await history.read_claims()
+    await bucket.check()
     if identity is None and not history.claims:
         await keyring.found_cluster(bucket, master_key)
     cluster = await keyring.read_cluster(bucket)

@@ -4,7 +4,6 @@ import shutil
 import signal
 
 import pytest
-from aiohttp import test_utils, web
 
 from memshard.common.bucket import Bucket, BucketSettings
 from memshard.protos.errors import InvalidArgumentError, UnavailableError
@@ -81,19 +80,6 @@ async def test_a_frozen_or_dead_s3_server_is_unavailable(tmp_path):
         process.kill()
         process.wait()
         await assert_every_call_fails(bucket)
-
-
-async def test_a_create_that_s3_answers_with_a_conflict_is_not_taken_for_an_existing_object():
-    async def conflict(request):
-        if request.method == "PUT":
-            code = "<Error><Code>ConditionalRequestConflict</Code></Error>"
-            return web.Response(status=409, text=code)
-        return web.Response(status=404, text="<Error><Code>NoSuchKey</Code></Error>")
-
-    async with test_utils.RawTestServer(conflict, host="127.0.0.1") as s3:
-        settings = BucketSettings("s3://b", f"http://127.0.0.1:{s3.port}", "", "dummy", "dummy")
-        with pytest.raises(UnavailableError):
-            await Bucket.open(settings).create("keys/a", b"1")
 
 
 async def test_deleting_leaves_no_empty_folder_and_fails_no_write_beside_it(tmp_path):

@@ -1,4 +1,4 @@
-"""The bucket: a directory, S3, GCS or Azure behind five calls.
+"""The bucket: a directory, S3, GCS or Azure behind a few calls.
 
 What a call has written is durable when it returns. A failure raises UnavailableError, and is
 never reported as "absent".
@@ -22,11 +22,14 @@ from obstore import exceptions, store
 
 from memshard.common.disk import Disk
 from memshard.common.settings import setting
-from memshard.protos.errors import InvalidArgumentError, UnavailableError
+from memshard.protos.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
 
 Paths = list[str]
 
 _WRITE_RETRIES = 32
+_CONFLICT_PAUSES_S = (0.05, 0.2, 0.8)
+# obstore stops reading the proxy variables only when given a proxy, so here is one for no host.
+_NO_PROXY = {"proxy_url": "http://127.0.0.1:0", "proxy_excludes": "*,0.0.0.0/0,::/0"}
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,10 @@ class Bucket(ABC):
     async def list(self, prefix: str, *, after: str = "") -> Paths:
         """Every full path below the folder `prefix`, at any depth, that sorts past `after`."""
 
+    async def check(self) -> None:
+        """Raise FailedPreconditionError if `create` can overwrite, or `delete` keeps a copy."""
+        return
+
 
 class DirectoryBucket(Bucket):
     """obstore's own directory store does not fsync, so this one writes the files itself."""
@@ -114,9 +121,11 @@ class DirectoryBucket(Bucket):
         if path.startswith("/") or any(part.startswith(".") for part in path.split("/")):
             raise InvalidArgumentError("a bucket path is relative, and no part starts with a dot")
         # A root that was there and is gone is an unmounted volume, not an empty bucket.
+        # Read first, since another thread may be making the root right now.
+        was_there = self._found_root
         if self._root.is_dir():
             self._found_root = True
-        elif self._found_root:
+        elif was_there:
             raise FileNotFoundError(f"{self._root} is gone")
         return self._root / path
 
@@ -185,13 +194,15 @@ class CloudBucket(Bucket):
         timeout = timedelta(seconds=settings.bucket_timeout_s)
         config = _cloud_config(scheme, settings)
         self.location = f"{settings.bucket} {settings.bucket_endpoint}".strip()
-        client = {
-            "allow_http": settings.bucket_endpoint.startswith("http://"),
+        client: dict[str, Any] = {
             "connect_timeout": timeout / 4,
             "read_timeout": timeout,
             # Silence is bounded above. This bounds a large object on a slow link.
             "timeout": timeout * 30,
         }
+        if settings.bucket_endpoint.startswith("http://"):
+            # A proxy could read and change what it carries.
+            client |= {"allow_http": True, **_NO_PROXY}
         retry = {"max_retries": 2, "retry_timeout": timeout}
         from_url: Any = store.from_url
         try:
@@ -217,15 +228,15 @@ class CloudBucket(Bucket):
             await obstore.put_async(self._store, path, data, use_multipart=False)
 
     async def create(self, path: str, data: bytes) -> bool:
-        with _reporting_failure():
-            try:
+        for pause_s in (0, *_CONFLICT_PAUSES_S):
+            await asyncio.sleep(pause_s)
+            with _reporting_failure(), contextlib.suppress(exceptions.AlreadyExistsError):
                 await obstore.put_async(self._store, path, data, mode="create")
-            except exceptions.AlreadyExistsError:
-                # obstore says the same of S3's 409, after which nothing may have been written.
-                if await self.get(path) is None:
-                    raise
+                return True
+            # obstore says "exists" of S3's 409 too, which means that nothing was written: retry.
+            if await self.get(path) is not None:
                 return False
-            return True
+        raise UnavailableError("the bucket failed: other requests keep conflicting with a write")
 
     async def delete(self, path: str, *, shred: bool = False) -> None:
         with _reporting_failure():
@@ -238,7 +249,35 @@ class CloudBucket(Bucket):
     async def list(self, prefix: str, *, after: str = "") -> Paths:
         with _reporting_failure():
             found = obstore.list(self._store, prefix or None, offset=after or None, chunk_size=1000)
-            return sorted([item["path"] async for chunk in found for item in chunk])
+            paths = [item["path"] async for chunk in found for item in chunk]
+        # Directory buckets of S3 list in no order, and some stores ignore the offset.
+        return sorted(path for path in paths if path > after)
+
+    async def check(self) -> None:
+        path = f"checks/{secrets.token_hex(8)}"
+        with _reporting_failure():
+            version = (await obstore.put_async(self._store, path, b"first"))["version"]
+        overwrites = await self.create(path, b"second")
+        await self.delete(path)
+        if overwrites:
+            raise FailedPreconditionError(
+                "the object store ignores conditional writes (If-None-Match), without which two "
+                "processes could both claim a shard; use a store that has them"
+            )
+        if version not in (None, "null") and await self._keeps(path, version):
+            raise FailedPreconditionError(
+                "the bucket keeps deleted objects as old versions, so an erased scope could be "
+                "read again; turn versioning off and delete the old versions"
+            )
+
+    async def _keeps(self, path: str, version: str | None) -> bool:
+        """GCS and R2 name a version in every bucket, so the name alone shows nothing."""
+        try:
+            await obstore.get_async(self._store, path, options={"version": version})
+        except (OSError, exceptions.BaseError) as error:
+            # On S3, reading an old version takes a permission of its own.
+            return isinstance(error, exceptions.PermissionDeniedError)
+        return True
 
 
 # For each scheme: the provider's names for access key, secret key and endpoint.
@@ -264,6 +303,10 @@ def _cloud_config(scheme: str, settings: BucketSettings) -> dict[str, str]:
     config = {name: value for name, value in zip(names, values, strict=True) if name and value}
     if scheme == "s3" and settings.bucket_region:
         config["region"] = settings.bucket_region
+    # obstore lets this variable outrank the endpoint that it is given, and takes no override.
+    endpoint = settings.bucket_endpoint
+    if scheme == "s3" and endpoint and os.environ.get("AWS_ENDPOINT_URL_S3", endpoint) != endpoint:
+        raise InvalidArgumentError("AWS_ENDPOINT_URL_S3 differs from --bucket-endpoint: unset it")
     return config
 
 

@@ -82,6 +82,9 @@ class SpareCopies(Bucket):
             await self._save()
         return [path for path in paths if path > after]
 
+    async def check(self) -> None:
+        await self._bucket.check()
+
     async def _ask(self, read: Callable[[], Awaitable[T]], has_copy: bool) -> T:
         # A start waits for a silent bucket once, not at every read.
         if self._is_down and has_copy:
