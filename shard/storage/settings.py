@@ -29,6 +29,9 @@ class StorageSettings(MasterKeySettings):
     restore_if_empty: bool = setting(
         False, "Given an empty directory and a shard name in use, restore it from the bucket."
     )
+    start_without_bucket: bool = setting(
+        False, "Start during a bucket outage. You vouch that --data is no older state of the shard."
+    )
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from memshard.protos.errors import DataLossError, MemshardError, UnavailableError
 from memshard.protos.limits import MIB
 from memshard.shard.storage import receipts, tables
+from memshard.shard.storage.keyring import read_cluster
 from memshard.shard.storage.scopes import Scopes
 from memshard.shard.storage.settings import HOUR_S, StorageSettings
 from memshard.shard.storage.volume import Volume
@@ -60,6 +61,7 @@ class Upkeep:
             "first contact": (self._settings.log_ship_interval_s, self.check_in),
             "log trimming": (self._settings.log_ship_interval_s, self._backup.trim_log),
             "claim check": (_CLAIM_INTERVAL_S, self._backup.check_claim),
+            "key rotation": (chore_s, self._follow_rotation),
             "snapshot": (chore_s, self._snapshot_if_due),
             "pruning": (chore_s, self._prune_if_due),
             "purge": (chore_s, self.purge_due),
@@ -138,6 +140,12 @@ class Upkeep:
             # RocksDB reclaims the space in its own time, without rewriting every hot scope.
             await self.archive_idle(compact=False)
             self._archive_at = self._scopes.clock() + _ARCHIVE_INTERVAL_S
+
+    async def _follow_rotation(self) -> None:
+        """A retired master key must stop opening the volume too."""
+        cluster, spare = await read_cluster(self._scopes.bucket), self._volume.spare_cluster()
+        if cluster != spare and cluster.cluster_id == spare.cluster_id:
+            await asyncio.to_thread(self._volume.keep_spare, cluster)
 
     async def _snapshot_if_due(self) -> None:
         if self._backup.is_snapshot_due():

@@ -90,11 +90,14 @@ class Volume:
 
     def save(self, identity: Identity, cluster: ClusterFile) -> None:
         home = self.home()
-        # A spare copy: without this file no data key opens, and a bucket can be lost.
-        self.disk.replace_file(self.path / CLUSTER_FILE, cluster.encode())
+        self.keep_spare(cluster)
         self.disk.replace_file(self.identity_file, identity.encode())
         if home is not None:
             self.set_home(home)
+
+    def keep_spare(self, cluster: ClusterFile) -> None:
+        """Without this file no data key opens, and a bucket can be lost."""
+        self.disk.replace_file(self.path / CLUSTER_FILE, cluster.encode())
 
     def spare_cluster(self) -> ClusterFile:
         file = self.path / CLUSTER_FILE

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 from datetime import UTC, datetime
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from memshard.cli.main import main
 from memshard.common.bucket import Bucket, BucketSettings
 from memshard.protos.errors import FailedPreconditionError
+from memshard.shard.storage.keyring import fingerprint
+from support.cluster import until
 from support.storage_site import (
     DAY_S,
     MASTER_KEY,
@@ -102,6 +105,18 @@ async def test_rotation_rewrites_no_data_and_retires_the_old_key(site, memshard)
     with pytest.raises(FailedPreconditionError, match="wrong master key"):
         await site.open()
     assert len(await read(await site.open(**new), "ana")) == 3
+
+
+async def test_a_retired_key_stops_opening_the_volume_of_a_running_shard(site, memshard):
+    (site.root / "old.key").write_text(MASTER_KEY)
+    await memshard("master-key new new.key")
+    await memshard("master-key add new.key --master-key-file old.key --bucket bucket")
+    await site.open(master_key="", master_key_file=site.root / "new.key", snapshot_interval_hours=0)
+    spare, old = site.root / "s0/cluster.json", fingerprint(base64.b64decode(MASTER_KEY))
+    assert old in spare.read_text()
+    await memshard("master-key retire --master-key-file new.key --bucket bucket")
+    await asyncio.to_thread(until, lambda: old not in spare.read_text())
+    assert spare.read_text() == (site.root / "bucket/cluster.json").read_text()
 
 
 @pytest.mark.parametrize("lost", ["keys/*/*", "scopes/*/*/pack-*/0", "scopes/*/*/image-*/0"])

@@ -16,6 +16,9 @@ def set_down(bucket, is_down=True):
     bucket.fails = lambda path: is_down
 
 
+VOUCHED = {"start_without_bucket": True}
+
+
 async def run_once(lab, row, **options):
     storage = await lab.open(**options)
     await write(storage, "ana", {row: b"v"})
@@ -32,8 +35,8 @@ async def test_a_shard_restarts_during_an_outage_and_ships_everything_after_it(l
     await run_once(lab, b"before")
     set_down(lab.bucket, outage == "down")
     lab.bucket.is_read_only = True
-    await run_once(lab, b"first")
-    storage = await lab.open(log_ship_interval_s=0.01)
+    await run_once(lab, b"first", **VOUCHED)
+    storage = await lab.open(log_ship_interval_s=0.01, **VOUCHED)
     await write(storage, "ana", {b"second": b"v"})
     assert set(await read(storage, "ana")) == {b"before", b"first", b"second"}
     assert not storage.stats()["bucket_ok"]
@@ -62,14 +65,14 @@ async def test_a_volume_that_may_be_out_of_date_waits_for_the_bucket(lab, doubt)
         shutil.rmtree(directory / "db")
     set_down(lab.bucket)
     with pytest.raises(UnavailableError, match="bucket is down"):
-        await lab.open(directory=directory)
+        await lab.open(directory=directory, **VOUCHED)
 
 
 async def test_a_replaced_shard_that_started_alone_stops_and_leaves_the_bucket_as_it_is(lab):
     await run_once(lab, b"before")
     await run_once(lab, b"new", directory=lab.root / "new", restore_if_empty=True)
     set_down(lab.bucket)
-    old = await lab.open()
+    old = await lab.open(**VOUCHED)
     await write(old, "ana", {b"zombie": b"v"})
     set_down(lab.bucket, False)
     objects = dict(lab.bucket.objects)
@@ -80,7 +83,7 @@ async def test_a_replaced_shard_that_started_alone_stops_and_leaves_the_bucket_a
     assert lab.bucket.objects == objects
 
 
-async def test_a_rolled_back_disk_that_started_alone_never_overwrites_the_backup(lab):
+async def test_a_rolled_back_disk_starts_alone_only_if_told_and_never_overwrites_the_backup(lab):
     storage = await lab.open()
     await write(storage, "ana", {b"before": b"v"})
     for folder in ("db", "log"):
@@ -91,10 +94,12 @@ async def test_a_rolled_back_disk_that_started_alone_never_overwrites_the_backup
         shutil.rmtree(lab.root / "s0" / folder)
         (lab.root / folder).rename(lab.root / "s0" / folder)
     set_down(lab.bucket)
+    with pytest.raises(UnavailableError, match="--start-without-bucket"):
+        await lab.open()
     # Enough for its log to be longer than the bucket's.
     for row in (b"1", b"2", b"3"):
-        await run_once(lab, row)
-    storage = await lab.open()
+        await run_once(lab, row, **VOUCHED)
+    storage = await lab.open(**VOUCHED)
     set_down(lab.bucket, False)
 
     with pytest.raises(UnavailableError):

@@ -5,10 +5,11 @@ import shutil
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from memshard.loadtest import replay
-from memshard.protos.errors import UnauthenticatedError
+from memshard.protos.errors import UnauthenticatedError, UnavailableError
 from memshard.testing import Server
 from support.storage_site import MASTER_KEY, decryptable, files_of
 
@@ -72,3 +73,21 @@ def test_serve_restarts_during_an_outage_with_its_data_and_its_api_keys(tmp_path
         server.flags = ["--restore-if-empty"]
         with server.start().client(timeout=60, api_key=key) as client:
             assert [m.content for m in client.user("ana").messages()] == ["before", "during"]
+
+
+def test_with_its_bucket_elsewhere_serve_restarts_a_shard_in_an_outage_but_not_itself(tmp_path):
+    bucket = tmp_path / "bucket"
+    with Server(tmp_path / "data", flags=["--bucket", str(bucket)]) as server:
+        with server.client(timeout=60) as client:
+            client.user("ana").remember("before", learn="off")
+            bucket.rename(tmp_path / "away")
+            bucket.write_text("not a directory")
+            psutil.Process(server.pid).children()[0].kill()
+            assert [m.content for m in client.user("ana").messages()] == ["before"]
+        server.kill()
+
+        with pytest.raises(UnavailableError, match="--start-without-bucket"):
+            server.start()
+        server.flags.append("--start-without-bucket")
+        with server.start().client(timeout=60) as client:
+            assert [m.content for m in client.user("ana").messages()] == ["before"]

@@ -34,6 +34,7 @@ from memshard.router.server import RouterServer
 from memshard.router.settings import RouterSettings
 
 _LAST_SHARDS_WAIT_S = 30
+_CANNOT_BE_OUTDATED = {"MEMSHARD_START_WITHOUT_BUCKET": "true"}
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,9 @@ async def _serve(stack: contextlib.AsyncExitStack, args: argparse.Namespace) -> 
     environment |= as_environment(
         peers, bucket_settings, dataclasses.replace(telemetry, metrics_port=None)
     )
+    if bucket.location == str(data / "bucket"):
+        # Whatever rolls the shards back takes this bucket along.
+        environment |= _CANNOT_BE_OUTDATED
     supervisor = Supervisor(data / "shards", environment, shards_lock)
     stack.push_async_callback(supervisor.close)
 
@@ -101,6 +105,8 @@ async def _serve(stack: contextlib.AsyncExitStack, args: argparse.Namespace) -> 
             f"{data} holds shards, but the bucket no ring: check --bucket"
         )
     await supervisor.grow_to(max(len(rings.current.members), settings.shards or 1))
+    # From here on a shard that stops comes back on the volume that it has just left.
+    environment |= _CANNOT_BE_OUTDATED
     await rings.start_cluster(settings.shards or 1)
     await bucket.keep()
     supervisor.follow(rings)
