@@ -95,7 +95,7 @@ class ShardService:
         except ValueError as error:
             raise InvalidArgumentError(str(error)) from None
         policy = Policy(open_learners(learn, schema, themes), learn.review_threshold)
-        language = Language(Lexicon.load(), schema, themes)
+        language = Language(Lexicon.load(settings.memory.cache_mb * MIB / 4), schema, themes)
         embedder = Embedder.open(settings.embedder)
         storage = await Storage.open(directory, shard, bucket, settings.storage, clock)
         return cls(storage, language, policy, embedder, settings, clock)

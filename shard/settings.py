@@ -13,7 +13,11 @@ from memshard.shard.storage.storage import StorageSettings
 
 @dataclass(frozen=True)
 class MemorySettings:
-    cache_mb: float = setting(1024.0, "The most memory for scopes' working sets, for each shard.")
+    cache_mb: float = setting(
+        1024.0,
+        "The most memory for scopes' working sets, for each shard. Analysed words take up to a "
+        "quarter as much again, and at most 64 MB.",
+    )
     archive_timeout_s: float = setting(
         1.0, "How long a recall waits for archived items before it answers without their quotes."
     )

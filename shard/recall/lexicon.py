@@ -35,7 +35,9 @@ _TOKENIZER_FILE = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
 _SPECIFICITY_POWER = 0.3
 
 _CACHED_WORDS = 50_000
-_CACHED_CHUNKS = 100_000
+_FEWEST_CACHED_WORDS = 1000
+# With its vector, the chunks that hold it, and their token counts.
+_BYTES_PER_WORD = 1300
 _LONGEST_CACHED = 48
 _LONGEST_TOKENIZED = 2048
 # A longer query is read at both ends, where people put the question.
@@ -93,29 +95,33 @@ class _Cache(dict[str, _Value]):
 class Lexicon:
     """One per process. Safe to share between threads."""
 
-    def __init__(self, table: NDArray[np.float16], tokenizer: Tokenizer, identity: str) -> None:
+    def __init__(
+        self, table: NDArray[np.float16], tokenizer: Tokenizer, identity: str, cached_words: int
+    ) -> None:
         self.identity = identity
         self._table = table
         self._tokenizer = tokenizer.compile()
         self._stemmer = Stemmer.Stemmer("english", 0)
         self._stemmer_lock = threading.Lock()
-        self._words = _Cache(self._new_word, _CACHED_WORDS)
-        self._chunks = _Cache(self._new_chunk, _CACHED_CHUNKS)
-        self._token_counts = _Cache(self._new_token_count, _CACHED_CHUNKS)
+        self._words = _Cache(self._new_word, cached_words)
+        self._chunks = _Cache(self._new_chunk, 2 * cached_words)
+        self._token_counts = _Cache(self._new_token_count, 2 * cached_words)
         self._answer_words = {
             self._words[asked].stem: [self._words[answer] for answer in answers]
             for asked, answers in english.ANSWER_WORDS.items()
         }
 
     @classmethod
-    def load(cls) -> Self:
+    def load(cls, cache_bytes: float = math.inf) -> Self:
+        words = int(min(max(cache_bytes / _BYTES_PER_WORD, _FEWEST_CACHED_WORDS), _CACHED_WORDS))
         package = importlib.metadata.distribution("wordllama")
         full_table = load_file(str(package.locate_file(_TABLE_FILE)))["embedding.weight"]
         table = np.ascontiguousarray(full_table[:, :DIMENSIONS])
         tokenizer = Tokenizer.from_file(str(package.locate_file(_TOKENIZER_FILE)))
         digest = hashlib.sha256(table.data).hexdigest()[:12]
         stemmer = importlib.metadata.version("pystemmer")
-        return cls(table, tokenizer, f"layout-{_LAYOUT}/snowball-{stemmer}/wordllama-{digest}")
+        identity = f"layout-{_LAYOUT}/snowball-{stemmer}/wordllama-{digest}"
+        return cls(table, tokenizer, identity, words)
 
     def analyse(self, text: str) -> list[Word]:
         """Every word and phrase of the text, in order."""

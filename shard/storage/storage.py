@@ -178,6 +178,7 @@ class Storage:
             "bucket_ok": float(upkeep.is_bucket_ok),
             "disk_full": float(self._writer.disk_full),
             "disk_free_bytes": upkeep.free_bytes,
+            "rocksdb_cache_bytes": 0 if self._is_closed else self._store.cached_bytes(),
             "failing_chores": upkeep.failing_chores,
             "purge_overdue_s": self._purge_overdue_s(now),
             "scopes_purged": upkeep.purged,

@@ -34,8 +34,10 @@ class Store:
     def __init__(self, path: Path, cache_mb: int, *, create: bool = False) -> None:
         self.on_damage: Callable[[Exception], None] = lambda error: None
         self._ranges = 0
+        options = _options(cache_mb, create)
         try:
-            self._db: Any = rocksdict.Rdict(str(path), _options(cache_mb, create))
+            # Unless the column family is named, rocksdict reopens it with a cache of its own.
+            self._db: Any = rocksdict.Rdict(str(path), options, {"default": options})
         except Exception as error:
             self._raise(error)
         unlogged = rocksdict.WriteOptions()
@@ -52,6 +54,9 @@ class Store:
     def close(self) -> None:
         self._slow_work.shutdown()
         self._db.close()
+
+    def cached_bytes(self) -> int:
+        return self._db.property_int_value("rocksdb.block-cache-usage") or 0
 
     def get(self, key: bytes) -> bytes | None:
         try:
@@ -196,5 +201,7 @@ def _options(cache_mb: int, create: bool) -> rocksdict.Options:
     options.set_keep_log_file_num(2)
     options.set_max_log_file_size(MIB // 8)
     options.set_stats_dump_period_sec(0)
+    # Every snapshot uploads the manifest, which by default grows to 1 GiB before it starts afresh.
+    options.set_max_manifest_file_size(4 * MIB)
     options.set_manifest_preallocation_size(0)
     return options

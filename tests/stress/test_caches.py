@@ -1,0 +1,40 @@
+"""Each cache keeps to its setting."""
+
+import os
+import sys
+
+import pytest
+
+from memshard.protos.limits import MIB
+from memshard.protos.memory_pb2 import Message
+from memshard.shard.settings import MemorySettings
+from support.engine import Engine
+from support.simulated_disk import MemoryBucket
+from support.storage_site import Site, read, write
+
+
+@pytest.mark.parametrize("cache_mb", [1, 16])
+async def test_rocksdb_caches_as_much_as_it_is_told(tmp_path, cache_mb):
+    site = Site(tmp_path, MemoryBucket())
+    storage = await site.open()
+    await write(storage, "ana", {b"%d" % row: os.urandom(4096) for row in range(5000)})
+    await storage.close()
+    storage = await site.open(rocksdb_cache_mb=cache_mb)
+    await read(storage, "ana")
+    assert storage.stats()["rocksdb_cache_bytes"] == pytest.approx(cache_mb * MIB, rel=0.2)
+    await site.close()
+
+
+async def test_ever_new_words_do_not_pile_up_in_a_shard_with_a_small_cache(tmp_path):
+    async with Engine(tmp_path, memory=MemorySettings(cache_mb=2)) as engine:
+
+        async def blocks_after(numbers):
+            for number in numbers:
+                words = " ".join(f"w{number}x{place}" for place in range(500))
+                await engine.call("Remember", "ana", messages=[Message(content=words)], learn="OFF")
+                await engine.call("Erase", "ana")
+            return sys.getallocatedblocks()
+
+        before = await blocks_after(range(4))
+        # A cached word is five blocks or more.
+        assert await blocks_after(range(4, 44)) - before < 20_000
