@@ -2,10 +2,8 @@
 so reading it again gives the same ids, also after a bad row was mended.
 """
 
-import hashlib
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
@@ -14,6 +12,7 @@ from typing import Any
 from memshard.client.encoding import build_message
 from memshard.client.integrations.files import Entry, Problem, Row, ScopeName, Values, within
 from memshard.client.integrations.times import DateOrder, parse_time
+from memshard.client.integrations.turn_ids import TurnIds, digest
 from memshard.client.results import Json
 from memshard.protos.errors import InvalidArgumentError
 
@@ -36,6 +35,8 @@ _ROLES = {
     "system": "system",
     "developer": "developer",
 }
+# Holds the place and name of the list that a turn is in. No field of a file keeps a capital.
+_LIST = "LIST"
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[ -]")
 
 
@@ -83,7 +84,7 @@ def _mem0_entry(place: str, data: Any, defaults: Defaults) -> Entry:
             "name": _text(row.pop("actor_id", None)),
             "metadata": row.pop("metadata", None),
         }
-        turn["id"] = _text(row.pop("id", None)) or _digest(turn)
+        turn["id"] = _text(row.pop("id", None)) or digest(turn)
         return Row(place, scope, build_message({**turn, "mem0": row or None}, {}))
     except InvalidArgumentError as error:
         return Problem(place, str(error))
@@ -97,14 +98,15 @@ def _end_of(day: datetime | None) -> datetime | None:
 
 
 def read_chat(values: Values, defaults: Defaults) -> Iterator[Entry]:
-    repeats: Counter[str] = Counter()
+    ids = TurnIds()
     for value in values:
         if isinstance(value, Problem):
+            ids.skip(value.place)
             yield value
             continue
         for place, data, shared in _chat_turns(value.place, value.data):
             try:
-                yield _chat_row(place, _merged(shared, _turn_fields(data)), defaults, repeats)
+                yield _chat_row(place, _merged(shared, _turn_fields(data)), defaults, ids)
             except InvalidArgumentError as error:
                 yield Problem(place, str(error))
 
@@ -127,7 +129,7 @@ def _chat_turns(place: str, data: Any) -> Iterator[tuple[str, Any, Json]]:
         if "id" in fields:
             shared.setdefault("conversation", fields["id"])
         # Its opening names an unnamed conversation, and stays the same when it grows.
-        shared["opening"] = _digest(_opening(outer["messages"]))
+        shared[_LIST] = here, digest(_opening(outer["messages"]))
         for position, message in enumerate(outer["messages"], 1):
             yield within(here, f"message {position}"), message, shared
 
@@ -150,22 +152,25 @@ def _merged(shared: Json, own: Json) -> Json:
     return fields
 
 
-def _chat_row(place: str, turn: Json, defaults: Defaults, repeats: Counter[str]) -> Row:
-    if "role" not in turn and "content" not in turn:
-        raise InvalidArgumentError('a message needs "role" or "content"')
+def _chat_row(place: str, turn: Json, defaults: Defaults, ids: TurnIds) -> Row:
+    # Its text may be under a name that is not known here, and would be stored unsearchable.
+    if turn.keys().isdisjoint(("content", "tool_calls", "function_call", "refusal", "audio")):
+        raise InvalidArgumentError('a message needs its text, under a name such as "content"')
     scope = _scope(turn.pop("user_id", None), defaults)
-    opening = turn.pop("opening", None)
-    turn["conversation"] = turn.get("conversation", defaults.conversation or opening)
+    list_place, list_name = turn.pop(_LIST, (None, None))
+    turn["conversation"] = turn.get("conversation", defaults.conversation or list_name)
     for name in ("conversation", "name", "author", "agent", "content"):
         turn[name] = _text(turn.get(name))
     turn["role"] = _role(turn.get("role", "user"))
+    chat = scope, turn["conversation"], list_place
+    by_user = _ROLES.get(turn["role"], "user") == "user"
+    opening = ids.follow(chat, turn["content"], by_user=by_user, is_listed=list_name is not None)
     turn["at"] = _time(turn, "at", defaults)
     turn["expires_at"] = _time(turn, "expires_at", defaults)
     if "id" not in turn:
         said = [turn[name] for name in ("conversation", "role", "name", "at", "content")]
-        digest = _digest([scope, said, turn.get("tool_calls")])
-        repeats[digest] += 1
-        turn["id"] = f"{digest}-{repeats[digest]}"
+        words = [scope, said, turn.get("tool_calls")]
+        turn["id"] = ids.next_id(words, None if turn["at"] else opening)
     elif str(turn["id"]).isdigit() and turn["conversation"]:
         # Numbers often start again in each conversation.
         turn["id"] = f"{turn['conversation']}/{turn['id']}"
@@ -222,7 +227,8 @@ def _scope(user_id: Any, defaults: Defaults) -> ScopeName:
         return defaults.scope
     if not isinstance(_text(user_id), str):
         raise InvalidArgumentError("user_id must be text or a number")
-    return "user", _text(user_id)
+    # A padded id would make a second user, whom an erase of the first misses.
+    return "user", _text(user_id).strip()
 
 
 def _time(fields: Json, name: str, defaults: Defaults) -> datetime | None:
@@ -238,13 +244,3 @@ def _role(value: Any) -> str:
 def _text(value: Any) -> Any:
     """A number where text belongs is that text. Any other type is left for the SDK to refuse."""
     return str(value) if type(value) in (int, float) else value
-
-
-def _digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, default=_instant)
-    return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
-
-
-def _instant(moment: datetime) -> float:
-    """The same for every spelling of a time, on every machine."""
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -152,17 +152,43 @@ def test_a_chat_saved_another_way_is_the_same_chat(load, user, text):
 def test_bad_rows_are_reported_by_place_and_mending_them_adds_only_them(load, user):
     good = [{"role": "user", "content": f"line {n}"} for n in range(1, 7)]
     text = lines(*good).splitlines()
-    text[0] = text[0][:-5]
-    text[2] = text[2].replace('"user"', '"wizard"')
-    text[4] = text[4].replace("}", ', "at": "01/02/2025"}')
+    text[0] = text[0].replace('"user"', '"wizard"')
+    text[2] = text[2].replace("}", ', "at": "01/02/2025"}')
+    text[4] = text[4][:-5]
     flags = ("--format", "chat", "--user", user.id)
 
     loaded = load("\n".join(text), *flags, name="chat.jsonl")
     causes = dict(line.split(": ", 1) for line in loaded.err.splitlines())
     assert (loaded.status, sorted(causes)) == (1, ["line 1", "line 3", "line 5"])
-    assert "--date-order" in causes["line 5"]
+    assert "--date-order" in causes["line 3"]
     assert [it.content for it in user.messages()] == ["line 2", "line 4", "line 6"]
     assert load(lines(*good), *flags, "--json").json["stored"] == 3
+
+
+def test_undated_turns_wait_until_an_unreadable_opening_is_mended(load, user):
+    turns = [{"content": "My parcel is late."}, {"content": "yes"}, {"content": "ok", "at": 2**30}]
+    flags = ("--format", "chat", "--user", user.id)
+    assert "line 2: it has no id or time" in load(lines(*turns)[1:], *flags, name="a.jsonl").err
+    load(lines(*turns), *flags)
+    assert sorted(it.content for it in user.messages()) == ["My parcel is late.", "ok", "yes"]
+
+
+@pytest.mark.parametrize("shape", [lambda turns: turns, lambda turns: [{"messages": turns}]])
+def test_the_same_undated_line_in_two_chats_is_stored_twice(load, user, shape):
+    def chat(*contents):
+        return lines(*shape([{"role": "user", "content": it} for it in contents]))
+
+    flags = ("--format", "chat", "--user", user.id, "--json")
+    load(chat("hi", "Can I return the boots?", "yes"), *flags)
+    load(chat("hi", "Cancel my plan, please.", "yes"), *flags)
+    assert load(chat("hi", "Cancel my plan, please.", "yes", "yes"), *flags).json["stored"] == 1
+    assert [it.content for it in user.messages()].count("yes") == 3
+
+
+def test_a_padded_user_id_is_that_user_and_text_under_an_unknown_name_is_refused(load, user):
+    rows = {"user_id": f" {user.id} ", "text": "Hi"}, {"user": user.id, "role": "user", "say": "Yo"}
+    assert "line 2: a message needs its text" in load(lines(*rows), "--format", "chat").err
+    assert [it.content for it in user.messages()] == ["Hi"]
 
 
 def test_conversations_without_names_stay_apart_and_can_grow(load, user):
