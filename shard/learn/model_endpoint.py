@@ -1,7 +1,7 @@
-"""One chat completion from the configured endpoint, and from nowhere else.
+"""One chat completion from the configured endpoint.
 
-No proxy is taken from the environment and no redirect is followed. An endpoint's error text may
-quote the prompt, so an error here carries only the status and words of our own.
+An endpoint's error text may quote the prompt, so an error here carries only the status and words
+of our own.
 """
 
 import asyncio
@@ -9,26 +9,20 @@ import contextlib
 import itertools
 import json
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import Any
 
 import msgspec
 
+from memshard.common.json_endpoint import HttpReply, JsonEndpoint, NoReplyError, ReplyTooLargeError
 from memshard.protos.errors import InvalidArgumentError
-from memshard.protos.limits import MIB
 from memshard.shard.learn.proposals import ExtractionError
 from memshard.shard.learn.settings import LearnSettings
 
-if TYPE_CHECKING:
-    import aiohttp
-
-_MOST_REPLY_BYTES = 4 * MIB
-_LONGEST_RETRY_AFTER_S = 3600
 _RETRYABLE_STATUSES = (408, 409, 425, 429)
+# Not OpenAI's: what other servers say, with status 200, of a reply that broke off half-way.
+_INTERRUPTIONS = ("error", "abort")
 _ADVICE_BY_STATUS = {
     401: "check MEMSHARD_MODEL_API_KEY",
     403: "check MEMSHARD_MODEL_API_KEY",
@@ -40,7 +34,6 @@ _ADVICE_BY_PARAMETER = {
     "temperature": "see --no-model-send-temperature",
     "response_format": "see --model-response-format",
 }
-_CONTEXT_FULL = re.compile(rb"context[ _](?:length|size|window)|prompt is too long", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -103,11 +96,15 @@ def well_formed(text: str) -> str:
 class Endpoint:
     def __init__(self, settings: LearnSettings) -> None:
         self._settings = settings
-        base = urlsplit(settings.model_url)
-        self._url = base._replace(path=base.path.rstrip("/") + "/chat/completions").geturl()
         self._parameters = _parameters(settings)
         self._slots = asyncio.Semaphore(settings.model_concurrency)
-        self._session: aiohttp.ClientSession | None = None
+        self._http = JsonEndpoint(
+            settings.model_url,
+            "/chat/completions",
+            settings.model_api_key,
+            connections=settings.model_concurrency,
+            most_reply_mib=4,
+        )
 
     async def complete(
         self,
@@ -124,13 +121,10 @@ class Endpoint:
         contents = (*opening, msgspec.json.encode(data).decode())
         messages = [{"role": next(roles), "content": content} for content in contents]
         request = {**self._response_format(json_schema), **self._parameters, "messages": messages}
-        async with self._slots:
-            body = await self._post(request)
-        return _read_completion(body, usage)
+        return _read_completion(await self._post(request), usage)
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self._http.close()
 
     def _response_format(self, json_schema: Mapping[str, Any] | None) -> dict[str, Any]:
         kind = self._settings.model_response_format
@@ -142,36 +136,18 @@ class Endpoint:
         return {"response_format": {"type": kind, "json_schema": described}}
 
     async def _post(self, request: Mapping[str, Any]) -> bytes:
-        # Imported here, so that a shard without a model starts sooner and stays smaller.
-        import aiohttp
-
         settings = self._settings
-        if self._session is None:
-            key = settings.model_api_key
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=settings.model_concurrency),
-                headers={"Authorization": f"Bearer {key}"} if key else None,
-                cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=aiohttp.ClientTimeout(
-                    total=settings.model_timeout_s, connect=settings.model_connect_timeout_s
-                ),
-                trust_env=False,
-            )
         try:
-            async with self._session.post(self._url, json=request, allow_redirects=False) as reply:
-                body = bytearray()
-                async for chunk in reply.content.iter_any():
-                    body += chunk
-                    if len(body) > _MOST_REPLY_BYTES:
-                        raise ExtractionError("the model's reply is over 4 MiB", retryable=False)
-        except TimeoutError:
-            raise ExtractionError("the model did not answer in time", retryable=True) from None
-        except aiohttp.ClientError as error:
-            message = f"the model endpoint cannot be reached: {type(error).__name__}"
-            raise ExtractionError(message, retryable=True) from None
+            async with self._slots:
+                reply = await self._http.post(
+                    request, settings.model_timeout_s, settings.model_connect_timeout_s
+                )
+        except NoReplyError as error:
+            retryable = not isinstance(error, ReplyTooLargeError)
+            raise ExtractionError(f"the model endpoint {error}", retryable=retryable) from None
         if reply.status != 200:
-            raise _refusal(reply.status, reply.headers, bytes(body))
-        return bytes(body)
+            raise _refusal(reply)
+        return reply.body
 
 
 def _parameters(settings: LearnSettings) -> dict[str, Any]:
@@ -186,31 +162,21 @@ def _parameters(settings: LearnSettings) -> dict[str, Any]:
         raise InvalidArgumentError(f"--model-extra-json: {error}") from None
 
 
-def _refusal(status: int, headers: Mapping[str, str], body: bytes) -> ExtractionError:
-    message = f"the model endpoint answered HTTP {status}"
-    if status == 413 or (status in (400, 422) and _CONTEXT_FULL.search(body)):
+def _refusal(reply: HttpReply) -> ExtractionError:
+    status, message = reply.status, f"the model endpoint answered HTTP {reply.status}"
+    if reply.says_too_long:
         return ContextFullError(f"{message}: the request is too long for it", retryable=False)
     if status in _ADVICE_BY_STATUS:
         message += f"; {_ADVICE_BY_STATUS[status]}"
     elif 300 <= status < 400:
         message += "; redirects are not followed, so check --model-url"
-    elif named := [name for name in _ADVICE_BY_PARAMETER if name.encode() in body]:
+    elif status == 429:
+        is_spent = b"insufficient_quota" in reply.body
+        message += "; the account's quota is used up" if is_spent else "; see --model-concurrency"
+    elif named := [name for name in _ADVICE_BY_PARAMETER if name.encode() in reply.body]:
         message += f" about {named[0]}; {_ADVICE_BY_PARAMETER[named[0]]}"
-    return ExtractionError(
-        message,
-        retryable=status >= 500 or status in _RETRYABLE_STATUSES,
-        retry_after_s=_retry_after_s(headers.get("Retry-After", "")),
-    )
-
-
-def _retry_after_s(header: str) -> float:
-    if re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", header):
-        return min(float(header), _LONGEST_RETRY_AFTER_S)
-    try:
-        wait_s = mktime_tz(date) - time.time() if (date := parsedate_tz(header)) else 0
-    except (ValueError, OverflowError):
-        return 0
-    return min(max(wait_s, 0), _LONGEST_RETRY_AFTER_S)
+    retryable = status >= 500 or status in _RETRYABLE_STATUSES
+    return ExtractionError(message, retryable=retryable, retry_after_s=reply.retry_after_s)
 
 
 def _read_completion(body: bytes, usage: Usage) -> Reply:
@@ -226,6 +192,8 @@ def _read_completion(body: bytes, usage: Usage) -> Reply:
         usage.completion += _count(completion.usage.completion_tokens)
     if choice.message.refusal or choice.finish_reason == "content_filter":
         raise ExtractionError("the model refused to read this input", retryable=False)
+    if choice.finish_reason in _INTERRUPTIONS:
+        raise ExtractionError("the endpoint broke off the model's reply", retryable=True)
     content = choice.message.content or ""
     if isinstance(content, list):
         content = "".join(part.text for part in content if part.type == "text")

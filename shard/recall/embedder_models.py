@@ -6,28 +6,23 @@ An endpoint's error text may quote its input, so an error here carries only word
 import asyncio
 import hashlib
 import os
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
-from urllib.parse import urlsplit
+from typing import Protocol
 
 import msgspec
 import numpy as np
 from tokenizers import Tokenizer
 
+from memshard.common.json_endpoint import JsonEndpoint, NoReplyError
 from memshard.protos.errors import InvalidArgumentError
-from memshard.protos.limits import MIB
 from memshard.shard.recall.embedder_settings import EmbedderSettings
 from memshard.shard.recall.vectors import Floats
 
-if TYPE_CHECKING:
-    import aiohttp
-
 _MOST_TOKENS = 256
-_MOST_REPLY_BYTES = 16 * MIB
-_CONNECTIONS = 64
-_REFUSED_INPUT = (400, 413, 422)
+_REFUSED_INPUT = (400, 422)
 
 
 class EmbedderError(Exception):
@@ -121,53 +116,46 @@ class _Reply(msgspec.Struct):
 
 
 class EndpointModel:
-    """Takes no proxy from the environment and follows no redirect."""
-
     def __init__(self, settings: EmbedderSettings) -> None:
-        base = urlsplit(settings.embedder_url)
-        self._url = base._replace(path=base.path.rstrip("/") + "/embeddings").geturl()
-        self._settings = settings
-        self._session: aiohttp.ClientSession | None = None
+        self._model = settings.embedder_model
+        self._http = JsonEndpoint(
+            settings.embedder_url,
+            "/embeddings",
+            settings.embedder_api_key,
+            connections=64,
+            most_reply_mib=16,
+        )
+        self._quiet_until = 0.0
         # Some servers ignore the model's name, so the address is part of what it is.
-        self.name = f"endpoint {self._url} {settings.embedder_model}"
+        self.name = f"endpoint {self._http.url} {self._model}"
 
     async def embed(self, texts: Sequence[str]) -> Floats:
-        body = await self._post({"model": self._settings.embedder_model, "input": list(texts)})
+        body = await self._post({"model": self._model, "input": list(texts)})
         try:
             rows = sorted(msgspec.json.decode(body, type=_Reply).data, key=lambda row: row.index)
             vectors = np.array([row.embedding for row in rows], np.float32)
         except (msgspec.DecodeError, ValueError):
             raise EmbedderError("the endpoint's reply is not a list of embeddings") from None
-        if len(vectors) != len(texts) or not vectors.size:
+        # A server that numbers no row gives them in order.
+        in_order = (list(range(len(texts))), [0] * len(texts))
+        if [row.index for row in rows] not in in_order or not vectors.size:
             raise EmbedderError("the endpoint did not give one embedding for each text")
         return vectors
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self._http.close()
 
-    async def _post(self, request: dict[str, object]) -> bytearray:
-        import aiohttp  # here, so that a shard without an endpoint starts sooner
-
-        if self._session is None:
-            key = self._settings.embedder_api_key
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=_CONNECTIONS),
-                headers={"Authorization": f"Bearer {key}"} if key else None,
-                cookie_jar=aiohttp.DummyCookieJar(),
-                trust_env=False,
-            )
-        body = bytearray()
+    async def _post(self, request: object) -> bytes:
+        if time.monotonic() < self._quiet_until:
+            raise EmbedderError("the embedding endpoint has asked for a pause")
         try:
-            async with self._session.post(self._url, json=request, allow_redirects=False) as reply:
-                if reply.status != 200:
-                    kind = RefusedInputError if reply.status in _REFUSED_INPUT else EmbedderError
-                    raise kind(f"the embedding endpoint answered HTTP {reply.status}")
-                async for chunk in reply.content.iter_any():
-                    body += chunk
-                    if len(body) > _MOST_REPLY_BYTES:
-                        raise EmbedderError("the embedding endpoint's reply is over 16 MiB")
-        except aiohttp.ClientError as error:
-            message = f"the embedding endpoint cannot be reached: {type(error).__name__}"
-            raise EmbedderError(message) from None
-        return body
+            reply = await self._http.post(request)
+        except NoReplyError as error:
+            raise EmbedderError(f"the embedding endpoint {error}") from None
+        if reply.status == 200:
+            return reply.body
+        message = f"the embedding endpoint answered HTTP {reply.status}"
+        if reply.status in _REFUSED_INPUT or reply.says_too_long:
+            raise RefusedInputError(message)
+        self._quiet_until = max(self._quiet_until, time.monotonic() + reply.retry_after_s)
+        raise EmbedderError(message)

@@ -73,6 +73,9 @@ async def test_an_unreadable_reply_is_asked_for_again_and_never_counts_as_zero_f
         (fails(400, "temperature is fixed"), False, "--no-model-send-temperature"),
         (fails(400, "unknown response_format"), False, "--model-response-format"),
         (fails(429, SAID), True, "429"),
+        (fails(429, f"insufficient_quota {SAID}"), True, "quota is used up"),
+        (says(PORTO, "error"), True, "broke off"),
+        (Response(b" " * (5 << 20)), False, "over 4 MiB"),
         (fails(503, SAID), True, "503"),
         (Response(b"<html>Welcome</html>"), True, "not a chat completion"),
         (Response({"choices": []}), True, "not a chat completion"),
@@ -93,6 +96,11 @@ async def test_retry_after_is_read_as_seconds_or_as_a_date(model):
     model.script(*(fails(429, Retry_After=header) for header in headers))
     waits = [(await failure(model)).retry_after_s for _ in headers]
     assert waits == [7, pytest.approx(600, abs=60), 0, 3600]
+
+
+async def test_a_wait_in_milliseconds_comes_before_one_in_seconds(model):
+    model.script(*(fails(429, Retry_After="2", Retry_After_Ms=ms) for ms in ("1500", "soon")))
+    assert [(await failure(model)).retry_after_s for _ in range(2)] == [1.5, 2]
 
 
 async def test_a_silent_or_absent_endpoint_is_a_retryable_error(model):

@@ -8,15 +8,16 @@ from memshard.shard.recall.embedder_models import EmbedderError
 from memshard.shard.recall.embedder_settings import EmbedderSettings
 from memshard.shard.recall.message_index import MessageIndex
 from memshard.shard.recall.text_index import TextIndex
-from support.embedding_server import embedding_server
+from support.embedding_server import Embeddings
 from support.indexes import add, build, search
+from support.scripted_model import fails
 
 TEXTS = ["green tea", "the quaffle", "", "an overdue invoice"]
 
 
 @pytest.fixture
-async def endpoint():
-    async with embedding_server() as served:
+def endpoint():
+    with Embeddings() as served:
         yield served
 
 
@@ -60,7 +61,7 @@ async def test_models_vectors_add_matches_and_survive_packing(
     assert not embedder.is_behind(index)
     assert await ask(lexicon, embedder, index, "zorbling") == [1]
     assert await ask(lexicon, embedder, index, "how do volcanoes form?") == []
-    assert endpoint.keys == {"Bearer dummy"}
+    assert {it.headers["Authorization"] for it in endpoint.requests} == {"Bearer dummy"}
 
     late = add(index, "We adopted a puppy.")
     assert embedder.is_behind(index)
@@ -91,7 +92,7 @@ async def test_hanging_endpoint_is_waited_for_once_and_keywords_still_answer(
 ):
     embedder = open_embedder(endpoint.url, query_timeout_s=0.05, timeout_s=0.05)
     index = build(lexicon, TEXTS)
-    endpoint.answering.clear()
+    endpoint.hold()
     with pytest.raises(EmbedderError, match="in time"):
         await embedder.catch_up(index, TEXTS.__getitem__)
     assert await embedder.for_query("tea") is None
@@ -107,6 +108,7 @@ async def test_hanging_endpoint_is_waited_for_once_and_keywords_still_answer(
         ("status", 400, "HTTP 400"),
         ("status", 307, "HTTP 307"),
         ("body", {"data": [{"embedding": [1.0]}]}, "one embedding for each"),
+        ("body", {"data": [{"index": n, "embedding": [1] * 256} for n in (0, 2, 2)]}, "for each"),
         ("body", {"data": "green tea"}, "not a list of embeddings"),
         ("size", 8, "changed size"),
     ],
@@ -126,8 +128,19 @@ async def test_failure_names_its_cause_without_the_text_and_loses_no_work(
     assert await ask(lexicon, embedder, index, "zorbling") == [1]
 
 
-async def test_text_that_the_model_refuses_holds_up_no_other(lexicon, endpoint, open_embedder):
-    texts = ["REFUSED cello", *TEXTS]
+async def test_an_endpoint_that_asks_for_a_pause_is_left_alone(lexicon, endpoint, open_embedder):
+    embedder, index = open_embedder(endpoint.url), build(lexicon, TEXTS)
+    endpoint.script(fails(429, Retry_After="600"))
+    for cause in ("HTTP 429", "pause"):
+        with pytest.raises(EmbedderError, match=cause):
+            await fill(embedder, index)
+    assert await embedder.for_query("tea") is None
+    assert len(endpoint.requests) == 1
+
+
+@pytest.mark.parametrize("why", ["REFUSED", "ENORMOUS"])
+async def test_text_that_the_model_refuses_holds_up_no_other(lexicon, endpoint, open_embedder, why):
+    texts = [f"{why} cello", *TEXTS]
     embedder, index = open_embedder(endpoint.url), build(lexicon, texts)
     await fill(embedder, index, texts)
     assert await ask(lexicon, embedder, index, "zorbling") == [2]
@@ -139,7 +152,7 @@ async def test_credentials_never_reach_the_endpoint(lexicon, endpoint, open_embe
     embedder = open_embedder(endpoint.url)
     await fill(embedder, build(lexicon, texts), texts)
     await embedder.for_query(texts[0])
-    sent = " ".join(endpoint.inputs)
+    sent = str(endpoint.inputs)
     assert sent.count("the DSN is") == 2
     assert "FAKE-pw" not in sent
 
