@@ -8,6 +8,7 @@ from memshard.protos import limits
 from memshard.protos.errors import (
     REASON_KEY,
     RETRY_AFTER_KEY,
+    DiskFullError,
     MemshardError,
     UnavailableError,
     error_from_wire,
@@ -19,6 +20,8 @@ Metadata = tuple[tuple[str, str], ...]
 WIRE_BYTES = 2 * limits.REQUEST_BYTES
 # Trailers may hold 8 KiB, and percent-encoding can triple a message.
 _ERROR_BYTES = 2000
+# What gRPC's own retry policies obey: how long to wait, or below zero not to retry.
+_PUSHBACK_KEY = "grpc-retry-pushback-ms"
 
 CHANNEL_OPTIONS = (
     # Otherwise `http_proxy` diverts even loopback.
@@ -36,6 +39,8 @@ CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
+    # The wait for a ping's answer is this one, a minute by default, whatever the last one says.
+    ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
 
@@ -63,6 +68,8 @@ def error_from_rpc(error: Any) -> MemshardError:
     reason, message = trailers.get(REASON_KEY, ""), error.details() or error.code().name
     if not reason and error.code() in _BROKEN:
         return UnavailableError(f"the connection broke: {message}")
+    if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+        return MemshardError(f"the server is an older memshard, or something else: {message}")
     retry_after_ms = int(trailers.get(RETRY_AFTER_KEY, 0))
     return error_from_wire(reason, message, code=error.code(), retry_after_ms=retry_after_ms)
 
@@ -74,5 +81,9 @@ def error_text(error: MemshardError) -> str:
 async def abort(context: "grpc.aio.ServicerContext[Any, Any]", error: MemshardError) -> NoReturn:
     trailers: Metadata = ((REASON_KEY, error.reason),)
     if error.retry_after_ms:
-        trailers += ((RETRY_AFTER_KEY, str(error.retry_after_ms)),)
+        wait_ms = str(error.retry_after_ms)
+        trailers += ((RETRY_AFTER_KEY, wait_ms), (_PUSHBACK_KEY, wait_ms))
+    elif isinstance(error, DiskFullError):
+        # It shares its status code with an overload, which is worth retrying.
+        trailers += ((_PUSHBACK_KEY, "-1"),)
     await context.abort(error.code, error_text(error), trailers)
