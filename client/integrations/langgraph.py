@@ -39,6 +39,8 @@ _Found = tuple[Memory, Message, float | None]
 
 # The metadata key that lists the digests of an item's namespace and of each of its prefixes.
 _PREFIXES = "langgraph"
+# Marks an item with nothing indexed. It has no score, and comes after all that have one.
+_UNINDEXED = "langgraph_unindexed"
 _OWNERLESS_ORG = "langgraph"
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "$gt": operator.gt,
@@ -46,6 +48,10 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "$lt": operator.lt,
     "$lte": operator.le,
 }
+
+
+class _BadOperationError(InvalidArgumentError, ValueError):
+    """Where LangGraph's own stores raise a ValueError."""
 
 
 class MemshardStore(BaseStore):
@@ -81,7 +87,11 @@ class MemshardStore(BaseStore):
             return self._get(op)
         if isinstance(op, SearchOp):
             return self._search(op)
-        return self._namespaces(op) if isinstance(op, ListNamespacesOp) else None
+        if isinstance(op, ListNamespacesOp):
+            return self._namespaces(op)
+        if isinstance(op, PutOp):
+            return None
+        raise _BadOperationError(f"{type(op).__name__} is not an operation of a store")
 
     def _get(self, op: GetOp) -> Item | None:
         owner = self._owner(op.namespace)
@@ -94,22 +104,26 @@ class MemshardStore(BaseStore):
 
     def _put(self, op: PutOp) -> None:
         owner, namespace = self._owner(op.namespace), op.namespace
+        earlier = list(_versions(owner, namespace, op.key))
         if op.value is not None:
             value = dict(op.value)
             item = {"namespace": namespace, "key": op.key, "value": value, "ttl": op.ttl}
+            if earlier:
+                item["created"] = _item_fields(earlier[0])["created_at"].isoformat()
             prefixes = [_digest(namespace[:length]) for length in range(len(namespace) + 1)]
+            text = _searched_text(value, op.index)
             owner.remember(
-                {"role": "user", "content": _searched_text(value, op.index), "langgraph": item},
+                {"role": "user", "content": text, "langgraph": item},
                 conversation=_conversation(namespace, op.key),
-                metadata={_PREFIXES: prefixes},
+                metadata={_PREFIXES: prefixes} | ({} if text else {_UNINDEXED: True}),
                 ttl=None if op.ttl is None else timedelta(minutes=op.ttl),
                 learn="off",
             )
-        versions = list(_versions(owner, namespace, op.key))
-        # Oldest first, so that an interruption cannot bring an earlier value back.
-        for stale in reversed(versions if op.value is None else versions[1:]):
-            with contextlib.suppress(NotFoundError):
-                owner.forget(stale.id)
+        # By id and not by time, since the clock that dated them may have been ahead.
+        _forget(owner, earlier)
+        if op.value is not None:
+            # Of puts that raced, the newest stays.
+            _forget(owner, list(_versions(owner, namespace, op.key))[1:])
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
         owners = self._owners(op.namespace_prefix)
@@ -157,12 +171,20 @@ def _versions(owner: Memory, namespace: Namespace, key: str) -> Iterator[Message
     return owner.messages(conversation=_conversation(namespace, key), newest_first=True)
 
 
+def _forget(owner: Memory, newest_first: list[Message]) -> None:
+    # Oldest first, so that an interruption cannot bring an earlier value back.
+    for version in reversed(newest_first):
+        with contextlib.suppress(NotFoundError):
+            owner.forget(version.id)
+
+
 def _listed(owner: Memory, where: Json) -> Iterator[Message]:
     return owner.messages(where=where, newest_first=True)
 
 
 def _ranked(owners: list[Memory], query: str, where: Json, limit: int) -> list[_Found]:
     ranked: list[_Found] = []
+    where = where | {_UNINDEXED: {"exists": False}}
     for owner in owners:
         found = owner.recall(
             query, where=where, limit=limit, max_tokens=0, min_score=0, graph=False, strict=True
@@ -193,7 +215,7 @@ def _item_fields(message: Message) -> Json:
         "namespace": tuple(item["namespace"]),
         "key": item["key"],
         "value": item["value"],
-        "created_at": message.at,
+        "created_at": datetime.fromisoformat(item["created"]) if "created" in item else message.at,
         "updated_at": message.at,
     }
 
@@ -236,7 +258,7 @@ def _compares(value: Any, name: str, other: Any) -> bool:
     if name in ("$eq", "$ne"):
         return bool(value == other) == (name == "$eq")
     if name not in _COMPARISONS:
-        raise InvalidArgumentError(f"{name} is not one of $eq, $ne, {', '.join(_COMPARISONS)}")
+        raise _BadOperationError(f"{name} is not one of $eq, $ne, {', '.join(_COMPARISONS)}")
     try:
         return _COMPARISONS[name](float(value), float(other))
     except (TypeError, ValueError):
@@ -246,6 +268,8 @@ def _compares(value: Any, name: str, other: Any) -> bool:
 
 
 def _fits(namespace: Namespace, condition: MatchCondition) -> bool:
+    if condition.match_type not in ("prefix", "suffix"):
+        raise _BadOperationError('match_type must be "prefix" or "suffix"')
     length = len(condition.path)
     start = 0 if condition.match_type == "prefix" else len(namespace) - length
     return length <= len(namespace) and all(

@@ -2,11 +2,12 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypedDict
 
 import pytest
 from langgraph.graph import START, StateGraph
-from langgraph.store.base import BaseStore, GetOp, PutOp, SearchOp
+from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from memshard.client.integrations.langgraph import MemshardStore
@@ -90,6 +91,57 @@ def test_a_query_ranks_by_meaning_and_never_finds_a_replaced_value(client, user)
     found = store.search(namespace, query="puppy or parrot")
     assert [it.value["text"] for it in found] == ["Has a dog called Miso", "Works as an accountant"]
     assert found[0].score > found[1].score
+
+
+@pytest.mark.parametrize("index", [False, ["absent"]])
+def test_an_item_that_is_not_indexed_comes_last_and_has_no_score(client, user, index):
+    def embed(texts):
+        return [[1.0, text.count("dog")] for text in texts]
+
+    for store in (InMemoryStore(index={"dims": 2, "embed": embed}), MemshardStore(client)):
+        store.put((user.id,), "job", {"text": "Works as an accountant"})
+        store.put((user.id,), "pet", {"text": "Has a dog"})
+        store.put((user.id,), "hidden", {"text": "A dog"}, index=index)
+        found = [(it.key, it.score is None) for it in store.search((user.id,), query="dog")]
+        assert found == [("pet", False), ("job", False), ("hidden", True)]
+
+
+def test_pages_of_a_query_hold_each_item_once_in_the_order_of_the_whole(client, user):
+    store = MemshardStore(client)
+    for n in range(12):
+        store.put((user.id,), str(n), {"text": ["a dog", "rain"][n % 2]}, None if n % 3 else False)
+    search = partial(store.search, (user.id,), query="dog")
+    pages = [it.key for start in range(0, 12, 5) for it in search(limit=5, offset=start)]
+    assert pages == [it.key for it in search(limit=20)]
+    assert len(set(pages)) == 12
+
+
+def test_an_update_keeps_the_time_of_creation_until_the_item_is_deleted(client, user):
+    store, items = MemshardStore(client), []
+    for value in [{"n": 1}, {"n": 2}, {"n": 3}, None, {"n": 4}]:
+        store.put((user.id,), "k", value)
+        items.append(store.get((user.id,), "k"))
+    first, _, third, _, again = items
+    assert first.created_at == third.created_at < third.updated_at < again.created_at
+
+
+def test_a_put_replaces_a_value_that_was_dated_by_a_clock_that_ran_ahead(client, user):
+    store = MemshardStore(client)
+    store.put((user.id,), "k", {"n": 1})
+    (record,) = (it for it in user.export() if "message" in it)
+    user.erase()
+    user.import_records([{"message": record["message"] | {"at": "2099-01-01T00:00:00+00:00"}}])
+    store.put((user.id,), "k", {"n": 2})
+    assert store.get((user.id,), "k").value == {"n": 2}
+
+
+def test_a_bad_operation_is_a_value_error_as_in_the_in_memory_store(client, user):
+    conditions = (MatchCondition("prefix", (user.id,)), MatchCondition("infix", ("a",)))
+    for store in (InMemoryStore(), MemshardStore(client)):
+        store.put((user.id,), "k", {"n": 1})
+        for op in ["get", SearchOp((user.id,), {"n": {"$in": [1]}}), ListNamespacesOp(conditions)]:
+            with pytest.raises(ValueError, match=r"operation|\$in|match.type"):
+                store.batch([op])
 
 
 def test_racing_puts_leave_one_value(client, user):
