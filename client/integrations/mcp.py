@@ -1,6 +1,7 @@
 """One user's memory as MCP tools. No tool takes a user, so a model cannot reach anyone else's."""
 
 import json
+import os
 import secrets
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -105,6 +106,7 @@ async def serve_stdio(use: Use, *, read_only: bool) -> None:
             annotations=types.ToolAnnotations(
                 read_only_hint=tool in reading,
                 destructive_hint=tool == tools.forget,
+                idempotent_hint=tool != tools.remember,
                 open_world_hint=False,
             ),
         )
@@ -132,18 +134,21 @@ async def serve_stdio(use: Use, *, read_only: bool) -> None:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-    async with stdio_server(stdout=_DirectOutput(sys.stdout)) as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8") as wire:
+        # Whatever else prints from now on, in Python or C, must not land among the messages.
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        async with stdio_server(stdout=_DirectOutput(wire)) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 class _DirectOutput(anyio.AsyncFile[str]):
     """The SDK's default goes to a thread and back twice a reply to write one line."""
 
     async def write(self, text: Any) -> int:
-        return sys.stdout.buffer.write(text.encode())
+        return self.wrapped.write(text)
 
     async def flush(self) -> None:
-        sys.stdout.buffer.flush()
+        self.wrapped.flush()
 
 
 def _result(text: str, *, failed: bool = False) -> types.CallToolResult:

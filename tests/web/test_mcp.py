@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -80,6 +81,36 @@ async def test_the_tools_work_on_the_configured_user_and_no_other(server, client
     assert [it.id for it in other.messages()] == ["theirs"]
     newest = next(user.messages(newest_first=True))
     assert (newest.content, newest.agent) == ('{"seats": 9007199254740993}', "mcp")
+
+
+def test_standard_output_holds_only_protocol_and_each_error_is_of_its_own_kind(server, user):
+    noisy = (
+        "import os, signal, sys; from memshard.cli.main import main;"
+        "signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b'stray\\n')); main(sys.argv[1:])"
+    )
+    command = [sys.executable, "-c", noisy, "mcp", "--user", user.id, "--address", server.address]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, encoding="utf-8", **pipes) as process:
+
+        def send(**message):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
+
+        def ask(method, **params):
+            send(id=next(ids), method=method, params=params)
+            return json.loads(process.stdout.readline())
+
+        ids, me = itertools.count(), {"name": "test", "version": "1"}
+        hello = ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=me)
+        assert "tools" in hello["result"]["capabilities"]
+        send(method="notifications/initialized")
+        process.send_signal(signal.SIGUSR1)
+        assert ask("tools/call", name="erase")["error"]["code"] == -32602
+        assert ask("tools/call", name="recall")["result"]["isError"]
+        ask("tools/call", name="remember", arguments={"text": "My boat is\ncalled 燕."})
+        found = ask("tools/call", name="recall", arguments={"query": "boat"})["result"]
+        assert "燕" in found["content"][0]["text"]
+        rest, errors = process.communicate(timeout=60)
+    assert (rest, "stray" in errors) == ("", True)
 
 
 async def test_an_older_client_is_served_and_an_outage_is_an_error_not_an_empty_memory(tmp_path):
