@@ -77,6 +77,7 @@ class _Turn:
         self._on_error = on_error
         self._unstored: list[Json] = []
         self._pieces: list[str] = []
+        self._refusal = ""
         self._tool_calls: dict[int, Json] = {}
         for message in map(_as_dict, reversed(self._messages)):
             if message.get("role") == "assistant":
@@ -109,13 +110,21 @@ class _Turn:
 
     def take_reply(self, reply: Any) -> None:
         for choice in _as_dict(reply)["choices"][:1]:
-            self._unstored.append({"role": "assistant", **choice["message"]})
+            message = {"role": "assistant", **choice["message"]}
+            # It repeats the content, as objects that need not be JSON.
+            message.pop("parsed", None)
+            # The sound of a spoken reply is larger than a message may be.
+            if audio := message.pop("audio", None):
+                message["content"] = message.get("content") or audio.get("transcript")
+            self._unstored.append(message)
 
     def take_chunk(self, chunk: Any) -> None:
         for choice in _as_dict(chunk).get("choices") or ():
             if choice.get("index") or not (delta := choice.get("delta")):
                 continue
-            self._pieces.append(delta.get("content") or delta.get("refusal") or "")
+            spoken = (delta.get("audio") or {}).get("transcript")
+            self._pieces.append(delta.get("content") or spoken or "")
+            self._refusal += delta.get("refusal") or ""
             for piece in delta.get("tool_calls") or ():
                 blank = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
                 call = self._tool_calls.setdefault(piece.get("index") or 0, blank)
@@ -144,9 +153,13 @@ class _Turn:
         if not self._is_open:
             return []
         self._is_open = False
-        content, calls = "".join(self._pieces) or None, list(self._tool_calls.values()) or None
-        if content or calls:
-            return [*self._unstored, {"role": "assistant", "content": content, "tool_calls": calls}]
+        streamed = {
+            "content": "".join(self._pieces) or None,
+            "refusal": self._refusal or None,
+            "tool_calls": list(self._tool_calls.values()) or None,
+        }
+        if any(streamed.values()):
+            return [*self._unstored, {"role": "assistant", **streamed}]
         return self._unstored
 
     def _fail(self, error: MemshardError, messages: list[Json]) -> None:
@@ -233,4 +246,7 @@ class _AsyncStream(_StreamProxy):
 
 
 def _as_dict(value: Any) -> Json:
-    return dict(value) if isinstance(value, Mapping) else cast(Json, value.model_dump())
+    if isinstance(value, Mapping):
+        return dict(value)
+    # Pydantic's warning about a field of an unexpected type would print what the field holds.
+    return cast(Json, value.model_dump(warnings=False))

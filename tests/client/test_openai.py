@@ -1,8 +1,10 @@
 """The chat-loop helper, with the real `openai` client against a server on loopback."""
 
 import copy
+import datetime
 
 import openai
+import pydantic
 import pytest
 
 import memshard
@@ -70,6 +72,27 @@ def test_a_tool_round_is_stored_with_its_call_and_result(create, user, stream):
     chat(model="m", messages=[*QUESTION, call, result])
     assert said(user) == [TURN[0], ("assistant", None), ("tool", "sunny"), TURN[1]]
     assert list(user.messages())[1].extra == {"tool_calls": [TOOL_CALL]}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_spoken_reply_is_stored_as_its_words_and_a_refusal_as_one(create, user, stream):
+    chat = with_memory(create, user, conversation="now")
+    for name in ("speaking", "declining"):
+        list(chat(model=name, messages=QUESTION, stream=stream))
+    assert said(user) == [*TURN, TURN[0], ("assistant", None)]
+    assert list(user.messages())[-1].extra == {"refusal": "I cannot."}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_parsed_reply_is_stored_as_its_text(model, user):
+    class Launch(pydantic.BaseModel):
+        day: datetime.date
+
+    with openai.OpenAI(base_url=model.url, api_key="dummy") as llm:
+        chat = with_memory(llm.chat.completions.parse, user, conversation="now")
+        reply = chat(model="dating", messages=QUESTION, response_format=Launch)
+    assert reply.choices[0].message.parsed.day.year == 2026
+    assert said(user) == [TURN[0], ("assistant", '{"day": "2026-03-01"}')]
 
 
 @pytest.mark.parametrize("name", ["refusing", "breaking"])

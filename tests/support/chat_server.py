@@ -6,10 +6,16 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TOOL_CALL = {"id": "t1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+_SAID_BY_MODEL = {
+    "tools": {"tool_calls": [TOOL_CALL]},
+    "declining": {"refusal": "I cannot."},
+    "speaking": {"audio": {"id": "a1", "data": "A" * 2_000_000, "transcript": "Noted, thanks."}},
+    "dating": {"content": '{"day": "2026-03-01"}'},
+}
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """The model "tools" calls a tool, "refusing" answers 400, and "breaking" fails mid-stream."""
+    """The model "refusing" answers 400, and "breaking" fails mid-stream."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -26,7 +32,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _whole(model):
-    said = {"tool_calls": [TOOL_CALL]} if model == "tools" else {"content": "Noted, thanks."}
+    said = _SAID_BY_MODEL.get(model, {"content": "Noted, thanks."})
     return json.dumps({"choices": [{"index": 0, "message": {"role": "assistant", **said}}]})
 
 
@@ -37,6 +43,8 @@ def _events(model):
             {"tool_calls": [{"index": 0, "id": "t1", "function": {"name": "weather"}}]},
             *({"tool_calls": [{"index": 0, "function": {"arguments": it}}]} for it in "{}"),
         ]
+    elif model in _SAID_BY_MODEL:
+        deltas = [_SAID_BY_MODEL[model]]
     chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     chunks.append({"error": {"message": "gone"}} if model == "breaking" else {"choices": []})
     return "".join(f"data: {it}\n\n" for it in [*map(json.dumps, chunks), "[DONE]"])
