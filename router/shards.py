@@ -44,7 +44,7 @@ class Shards:
 
         def answered(outcome: Outcome) -> None:
             waiting[lane] -= 1
-            if isinstance(outcome, bytes) or not isinstance(outcome, UnavailableError):
+            if not isinstance(outcome, UnavailableError):
                 return done(outcome)
             behind = isinstance(outcome, WrongShardError)
             if behind:

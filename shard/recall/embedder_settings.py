@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from memshard.common.settings import setting
-from memshard.shard.learn.settings import is_http_url as is_http_url
-from memshard.shard.learn.settings import require as require
+from memshard.shard.learn.settings import is_http_url, require
 
 POOLINGS = ("mean", "first")
 
