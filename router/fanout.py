@@ -6,6 +6,7 @@ from functools import partial
 
 from google.protobuf.message import Message
 
+from memshard.common.background import for_each
 from memshard.protos import internal_pb2 as internal
 from memshard.protos import limits
 from memshard.protos import memory_pb2 as api
@@ -76,8 +77,4 @@ async def _forget_author(
 async def _ask_each(
     caller: Caller, method: str, keys: list[bytes], request: Message
 ) -> list[bytes]:
-    replies: list[bytes] = []
-    for start in range(0, len(keys), _CALLS_AT_ONCE):
-        some = keys[start : start + _CALLS_AT_ONCE]
-        replies += await asyncio.gather(*(caller.ask(method, key, request) for key in some))
-    return replies
+    return await for_each(lambda key: caller.ask(method, key, request), keys, _CALLS_AT_ONCE)

@@ -10,7 +10,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
-from memshard.common.background import Tasks
+from memshard.common.background import Tasks, for_each
 from memshard.common.bucket import Bucket
 from memshard.common.logs import as_memshard_error
 from memshard.common.peers import Peers
@@ -74,9 +74,7 @@ class Moves:
         if ring.previous_size:
             unlisted = (entry.name for entry in ScopesPart.FromString(part).entries if not entry.id)
             names = [name for name in unlisted if self._gives(ring, name)]
-            for start in range(0, len(names), _MOVES_AT_ONCE):
-                some = names[start : start + _MOVES_AT_ONCE]
-                await asyncio.gather(*(self._deliver(ring, name) for name in some))
+            await for_each(partial(self._deliver, ring), names, _MOVES_AT_ONCE)
         return part
 
     async def hand_over(self, body: bytes) -> bytes:

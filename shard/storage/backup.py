@@ -5,11 +5,12 @@ without a fresh look at the claim.
 """
 
 import asyncio
-import contextlib
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
+from memshard.common.background import for_each
 from memshard.common.settings import Clock
 from memshard.protos.errors import (
     DataLossError,
@@ -19,7 +20,7 @@ from memshard.protos.errors import (
 )
 from memshard.protos.limits import MIB
 from memshard.shard.storage import tables
-from memshard.shard.storage.history import Manifest, Snapshot, digest_of, for_each
+from memshard.shard.storage.history import Manifest, Snapshot, digest_of
 from memshard.shard.storage.key_backup import KeyBackup
 from memshard.shard.storage.log import LogFollower, removable
 from memshard.shard.storage.recovery import Recovered
@@ -50,7 +51,7 @@ class Backup:
         self._log_has_gap = False
         self._late_claim = parts.late_claim
         self._joining = asyncio.Lock()
-        self._outage: UnavailableError | None = None
+        self._failures, self._outage = 0, ""
         self._has_joined = False
         self.keys = KeyBackup(parts.history, parts.store, parts.keys, self.check_claim)
         self.shipped = parts.shipped
@@ -59,19 +60,20 @@ class Backup:
 
     async def join(self) -> None:
         """Learn what the bucket holds. Comes before any change to it."""
+        if not self._has_joined:
+            await self._in_turn(self._joining, self._join)
+
+    async def _join(self) -> None:
         if self._has_joined:
             return
-        async with self._turn(self._joining):
-            if not self._has_joined:
-                await self._claim_late()
-                await self.keys.load()
-                if snapshots := await self._history.snapshots():
-                    self.snapshot_sequence = snapshots[-1].sequence
-                    self.snapshot_at = snapshots[-1].time
-                elif self._store.sequence:
-                    # The first changes' age is unknown, and restarts must not put this off forever.
-                    self.snapshot_at = 0.0
-                self._has_joined = True
+        await self._claim_late()
+        await self.keys.load()
+        if snapshots := await self._history.snapshots():
+            self.snapshot_sequence, self.snapshot_at = snapshots[-1].sequence, snapshots[-1].time
+        elif self._store.sequence:
+            # The first changes' age is unknown, and restarts must not put this off forever.
+            self.snapshot_at = 0.0
+        self._has_joined = True
 
     async def _claim_late(self) -> None:
         if self._late_claim is not None:
@@ -82,18 +84,17 @@ class Backup:
                 raise UnavailableError("the shard has stopped") from misfit
             self._writer.epoch, self._late_claim = self._history.epoch, None
 
-    @contextlib.asynccontextmanager
-    async def _turn(self, lock: asyncio.Lock) -> AsyncIterator[None]:
+    async def _in_turn(self, lock: asyncio.Lock, work: Callable[[], Awaitable[None]]) -> None:
         """Those who waited share a failure, or a silent bucket would cost each its own timeout."""
-        known = self._outage
+        known = self._failures
         async with lock:
-            if self._outage is not known:
-                raise UnavailableError(str(self._outage))
-            try:
-                yield
-            except UnavailableError as outage:
-                self._outage = outage
-                raise
+            if self._failures == known:
+                try:
+                    return await work()
+                except UnavailableError as outage:
+                    self._failures, self._outage = self._failures + 1, str(outage)
+        # A new error, since the first one's frames hold up to a whole log file.
+        raise UnavailableError(self._outage)
 
     async def check_claim(self) -> None:
         await self.join()
@@ -112,9 +113,11 @@ class Backup:
         if self.shipped >= wanted:
             self.caught_up_at = self._clock()
             return
-        async with self._turn(self._shipping):
-            while self.shipped < wanted:
-                await self._ship_some()
+        await self._in_turn(self._shipping, partial(self._ship_through, wanted))
+
+    async def _ship_through(self, sequence: int) -> None:
+        while self.shipped < sequence:
+            await self._ship_some()
 
     async def _ship_some(self) -> None:
         started_at, applied = self._clock(), self._store.sequence

@@ -6,19 +6,16 @@ Whatever an earlier epoch shipped past that point was abandoned, and is never re
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from memshard.common.background import for_each
 from memshard.common.bucket import Bucket
 from memshard.protos.errors import DataLossError, FailedPreconditionError
 from memshard.shard.storage import documents
 from memshard.shard.storage.log_format import Group, decode_groups
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-_CALLS_AT_ONCE = 32
 # Each can be as large as a log file.
 _SHIPMENTS_AT_ONCE = 8
 _NO_END = 2**63
@@ -188,18 +185,6 @@ async def fetch(bucket: Bucket, path: str) -> bytes:
     if data is None:
         raise DataLossError(f"{path} is missing from the bucket")
     return data
-
-
-async def for_each(call: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
-    """A few calls at a time. None is still running when this returns or raises."""
-    results: list[R] = []
-    remaining = iter(items)
-    while some := list(islice(remaining, _CALLS_AT_ONCE)):
-        for result in await asyncio.gather(*map(call, some), return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
-            results.append(result)
-    return results
 
 
 def digest_of(data: bytes) -> str:

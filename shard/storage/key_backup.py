@@ -9,8 +9,9 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import islice
 
+from memshard.common.background import for_each
 from memshard.shard.storage import tables
-from memshard.shard.storage.history import History, for_each
+from memshard.shard.storage.history import History
 from memshard.shard.storage.key_store import WRAPPED_KEY_BYTES, KeyStore, WrappedKey
 from memshard.shard.storage.store import Store
 
@@ -36,7 +37,7 @@ class KeyBackup:
 
     async def load(self) -> None:
         """Take on the bundles that an earlier process left."""
-        self._bundles = await read_bundles(self._history)
+        self._bundles = await _read_bundles(self._history)
         for path in [path for path, data in self._bundles.items() if not data]:
             await self._delete(path)
 
@@ -92,7 +93,7 @@ class KeyBackup:
         async with self._unpacking:
             if (data := self._bundles.get(path)) is not None:
                 await self._check_claim()
-                await for_each(self._put_key, filter(self._is_in_use, keys_in(data)))
+                await for_each(self._put_key, filter(self._is_in_use, _keys_in(data)))
                 await self._delete(path)
 
     def _is_in_use(self, key: WrappedKey) -> bool:
@@ -105,13 +106,19 @@ class KeyBackup:
         del self._bundles[path]
 
 
-async def read_bundles(history: History) -> dict[str, bytes]:
+async def _read_bundles(history: History) -> dict[str, bytes]:
     """One that vanishes meanwhile has been unpacked."""
     paths = await history.bucket.list(history.folder("new-keys"))
     found = zip(paths, await for_each(history.bucket.get, paths), strict=True)
     return {path: data for path, data in found if data is not None}
 
 
-def keys_in(bundle: bytes) -> Iterator[WrappedKey]:
+async def bundled_keys(history: History) -> dict[str, bytes]:
+    """The wrapped keys that are still in bundles, by the path that each will have."""
+    keys = (key for data in (await _read_bundles(history)).values() for key in _keys_in(data))
+    return {tables.key_path(key.name, key.generation): key.wrapped for key in keys}
+
+
+def _keys_in(bundle: bytes) -> Iterator[WrappedKey]:
     for start in range(0, len(bundle), WRAPPED_KEY_BYTES):
         yield WrappedKey.of(bundle[start : start + WRAPPED_KEY_BYTES])

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from memshard.common.background import for_each
 from memshard.shard.storage import images, log_format, receipts, tables
-from memshard.shard.storage.history import for_each
 from memshard.shard.storage.scope_rows import Generation, Receipt, ScopeRows
 from memshard.shard.storage.tables import Changes
 

@@ -7,12 +7,13 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from memshard.common.background import for_each
 from memshard.common.disk import Disk
 from memshard.protos.errors import DataLossError
 from memshard.protos.limits import MIB
 from memshard.shard.storage import tables
-from memshard.shard.storage.history import History, Snapshot, for_each
-from memshard.shard.storage.key_backup import keys_in, read_bundles
+from memshard.shard.storage.history import History, Snapshot
+from memshard.shard.storage.key_backup import bundled_keys
 from memshard.shard.storage.key_store import KeyReader, KeyStore, WrappedKey
 from memshard.shard.storage.log_format import Entry, Group
 from memshard.shard.storage.store import Store
@@ -57,15 +58,14 @@ async def gather_keys(
     Returns the number of scopes whose key was not found.
     """
     # Read first: a bundle is deleted only once each of its keys has its own object.
-    bundles = (await read_bundles(history)).values()
-    bundled = {(key.name, key.generation): key.wrapped for data in bundles for key in keys_in(data)}
+    bundled = await bundled_keys(history)
 
     async def find(row: tuple[bytes, bytes]) -> WrappedKey | None:
         name, head = row[0][1:], tables.decode_head(row[1])
         assert head is not None
         wrapped = source.get(name, head.generation) if source else None
-        wrapped = wrapped or await history.bucket.get(tables.key_path(name, head.generation))
-        wrapped = wrapped or bundled.get((name, head.generation))
+        path = tables.key_path(name, head.generation)
+        wrapped = wrapped or await history.bucket.get(path) or bundled.get(path)
         return WrappedKey(name, head.generation, wrapped) if wrapped else None
 
     missing = 0

@@ -5,10 +5,11 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from memshard.common.background import for_each
 from memshard.protos.errors import DataLossError
 from memshard.shard.storage import images, tables
-from memshard.shard.storage.history import History, for_each
-from memshard.shard.storage.key_backup import keys_in, read_bundles
+from memshard.shard.storage.history import History
+from memshard.shard.storage.key_backup import bundled_keys
 from memshard.shard.storage.log import first_sequence, segments
 from memshard.shard.storage.log_format import LogDamageError, decode_groups
 from memshard.shard.storage.rebuild import load_snapshot, replay
@@ -83,8 +84,7 @@ async def verify_backups(history: History) -> Findings:
 
 async def _missing_objects(history: History) -> list[str]:
     """Only the log's outcome says which keys, images and packs a restore would need."""
-    bucket, bundles = history.bucket, (await read_bundles(history)).values()
-    bundled = {tables.key_path(k.name, k.generation) for data in bundles for k in keys_in(data)}
+    bucket, bundled = history.bucket, await bundled_keys(history)
     problems = []
 
     async def check(path: str) -> None:

@@ -4,12 +4,16 @@ import asyncio
 import contextlib
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from itertools import islice
+from typing import Any, TypeVar
 
 from memshard.common.logs import as_memshard_error
 from memshard.protos.errors import UnavailableError
 from memshard.protos.stream import Done
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _READ_GAP_S = 0.1
 
@@ -47,6 +51,24 @@ def report(done: Done, finished: "asyncio.Future[bytes]") -> None:
         done(as_memshard_error(error))
     else:
         done(finished.result())
+
+
+async def for_each(
+    call: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int = 32
+) -> list[R]:
+    """A few calls at a time. None is still running when this returns or raises."""
+    results: list[R] = []
+    remaining = iter(items)
+    while some := list(islice(remaining, at_once)):
+        for result in await asyncio.gather(*map(call, some), return_exceptions=True):
+            if isinstance(result, BaseException):
+                try:
+                    raise result
+                finally:
+                    # Or the error and this frame hold each other, and with them all callers' data.
+                    del result
+            results.append(result)
+    return results
 
 
 class Poller:

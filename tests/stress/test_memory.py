@@ -1,10 +1,14 @@
-"""Each cache keeps to its setting."""
+"""A shard's memory: each cache keeps to its setting, and failures leave nothing behind."""
 
+import gc
 import os
 import sys
+import tracemalloc
 
 import pytest
 
+from memshard.common.bucket import Bucket, BucketSettings
+from memshard.protos.errors import UnavailableError
 from memshard.protos.limits import MIB
 from memshard.protos.memory_pb2 import Message
 from memshard.shard.settings import MemorySettings
@@ -38,3 +42,27 @@ async def test_ever_new_words_do_not_pile_up_in_a_shard_with_a_small_cache(tmp_p
         before = await blocks_after(range(4))
         # A cached word is five blocks or more.
         assert await blocks_after(range(4, 44)) - before < 20_000
+
+
+@pytest.mark.parametrize("writer", ["ana", "a new user, whose key goes first"])
+async def test_failed_shipments_keep_no_copies_of_the_log(tmp_path, writer):
+    site = Site(tmp_path, Bucket.open(BucketSettings(bucket=str(tmp_path / "bucket"))))
+    storage = await site.open()
+    await write(storage, "ana", {b"row": b"v"})
+    await storage.ship()
+    # The bucket can still be read.
+    (tmp_path / "bucket/.incoming").rmdir()
+    (tmp_path / "bucket/.incoming").touch()
+    await write(storage, writer, {b"row": bytes(MIB)})
+    # A quiet server can go for hours without a collection.
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(20):
+            with pytest.raises(UnavailableError):
+                await storage.try_to_ship()
+        assert tracemalloc.get_traced_memory()[0] < 5 * MIB
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+        await site.close()
