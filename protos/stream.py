@@ -9,7 +9,7 @@ import itertools
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -34,11 +34,14 @@ Outcome = bytes | MemshardError
 Done = Callable[[Outcome], None]
 """Takes a call's outcome, once, perhaps before the call returns. It must not raise."""
 Handler = Callable[[Call, Done], None]
+Turn = Callable[[], Awaitable[None]]
+"""Awaited before a stream hands in its next few calls."""
 
 _FRAME_BYTES = limits.MIB
 _FRAME_ITEMS = 1024
 _QUEUE_BYTES = 64 * limits.MIB
 _STREAM_CALLS = 16_384
+_TURN_CALLS = 64
 _SWEEP_GAP_S = 0.01
 # How long one side waits for the other to end an idle stream.
 _PARTING_S = 1.0
@@ -269,9 +272,14 @@ class StreamServer:
     """
 
     def __init__(
-        self, accept: Callable[[Mapping[str, Any]], Handler], *, lifetime_s: float = math.inf
+        self,
+        accept: Callable[[Mapping[str, Any]], Handler],
+        *,
+        lifetime_s: float = math.inf,
+        turn_of: Callable[[Mapping[str, Any]], Turn] | None = None,
     ) -> None:
         self._accept = accept
+        self._turn_of = turn_of
         self._lifetime_s = lifetime_s
         self._streams: set[_ServedStream] = set()
         self._draining = False
@@ -290,7 +298,9 @@ class StreamServer:
     async def _exchange(self, _requests: Any, context: Any) -> None:
         stream = _ServedStream(context)
         try:
-            handler = self._accept(dict(context.invocation_metadata()))
+            metadata = dict(context.invocation_metadata())
+            handler = self._accept(metadata)
+            stream.turn = self._turn_of(metadata) if self._turn_of else None
         except MemshardError as error:
             handler = partial(_refuse, error)
             stream.lifetime_s = 1.0
@@ -313,6 +323,7 @@ def _refuse(error: MemshardError, _call: Call, done: Done) -> None:
 class _ServedStream:
     def __init__(self, context: Any) -> None:
         self.lifetime_s = math.inf
+        self.turn: Turn | None = None
         self._context = context
         self._unanswered = 0
         self._replies: deque[tuple[int, Outcome]] = deque()
@@ -354,14 +365,20 @@ class _ServedStream:
             ending.cancel()
 
     async def _read(self, handler: Handler) -> None:
-        answer = self._answer
+        answer, in_turn = self._answer, 0
         while (data := await self._context.read()) is not grpc.aio.EOF:
             frame = Calls.FromString(data)
             self._frames_read += 1
             if frame.acknowledge:
                 self._must_write = True
                 self._changed.set()
+            # A turn ends between frames where it can, so that a small frame stays one batch.
+            most_in_turn = _TURN_CALLS if in_turn >= _TURN_CALLS else in_turn + _TURN_CALLS
             for call in frame.calls:
+                if in_turn >= most_in_turn and self.turn:
+                    await self.turn()
+                    in_turn, most_in_turn = 0, _TURN_CALLS
+                in_turn += 1
                 # A client that does not read its replies is not listened to.
                 while self._unanswered >= _STREAM_CALLS or self._reply_bytes > _QUEUE_BYTES // 2:
                     self._has_room.clear()

@@ -20,7 +20,7 @@ from memshard.common.ring import Rings
 from memshard.common.telemetry import Stats, Telemetry, TelemetrySettings
 from memshard.protos import stream
 from memshard.protos.errors import FailedPreconditionError, MemshardError
-from memshard.protos.stream import Done, Handler, StreamServer
+from memshard.protos.stream import Done, Handler, StreamServer, Turn
 from memshard.protos.stream_pb2 import Call
 from memshard.protos.transport import SERVER_OPTIONS, abort
 from memshard.router.admin import Prepare, describe_cluster
@@ -31,6 +31,7 @@ from memshard.router.keys import OPERATOR, Keys, api_key_of
 from memshard.router.router import OPERATIONS, Router
 from memshard.router.settings import RouterSettings
 from memshard.router.shards import Shards
+from memshard.router.turns import Turns
 
 # Clients reconnect this often, so that a router added later gets its share of them.
 _CONNECTION_AGE_S = 300
@@ -57,7 +58,9 @@ class RouterServer:
         self._settings = settings
         self._telemetry = Telemetry(telemetry, "router", OPERATIONS)
         self._health = health.aio.HealthServicer()
-        self._streams = StreamServer(self._accept, lifetime_s=_CONNECTION_AGE_S * 1.2)
+        self._streams = StreamServer(
+            self._accept, lifetime_s=_CONNECTION_AGE_S * 1.2, turn_of=self._turn_of
+        )
         options = (*SERVER_OPTIONS, ("grpc.max_connection_age_ms", _CONNECTION_AGE_S * 1000))
         self._server = grpc.aio.server(options=options, maximum_concurrent_rpcs=_MOST_UNARY_CALLS)
         self.rings = Rings(bucket)
@@ -66,6 +69,7 @@ class RouterServer:
         self.router = Router(
             settings, Keys(bucket, settings), self.shards, self._telemetry, prepare
         )
+        self._turns = Turns(self.router.keys)
         self.http = HttpServer(stack, self.router)
         self.address = ""
         self._unary_calls = 0
@@ -166,6 +170,9 @@ class RouterServer:
             send(call.method, call.body, api_key, call.timeout_ms / 1000, call.trace, done)
 
         return handle
+
+    def _turn_of(self, metadata: Mapping[str, Any]) -> Turn:
+        return partial(self._turns.take, api_key_of(metadata.get("authorization", "")))
 
     async def _drain(self) -> None:
         self._telemetry.ready = False

@@ -181,6 +181,33 @@ async def test_a_tenant_that_fills_its_room_at_a_router_leaves_room_for_another(
     }
 
 
+async def test_a_tenant_that_floods_a_router_on_many_streams_is_overtaken_by_another():
+    with Server(env={"MEMSHARD_ADMIN_KEY": OPERATOR}) as server:
+        busy, quiet = (
+            call(server.address, "CreateKey", OPERATOR, tenant=tenant, role="read").secret
+            for tenant in ("busy", "quiet")
+        )
+        router = psutil.Process(server.pid)
+        body = GetProfileRequest(scope=Scope(kind="user", id="ana")).SerializeToString()
+        async with grpc.aio.insecure_channel(server.address, CHANNEL_OPTIONS) as channel:
+            streams = [StreamClient(channel, bearer(key)) for key in [*[busy] * 30, quiet]]
+            await asyncio.gather(*(stream.call("GetProfile", body, 60) for stream in streams))
+            router.suspend()
+            try:
+                # A read key may not erase, so the router answers these as soon as it reads them.
+                flood = [each.call("Erase", body, 60) for each in streams[:-1] for _ in range(1000)]
+                await asyncio.sleep(0.2)
+                last = streams[-1].call("GetProfile", body, 60)
+            finally:
+                router.resume()
+            await last
+            overtaken = sum(not each.done() for each in flood)
+            outcomes = await asyncio.gather(*flood, return_exceptions=True)
+            await asyncio.gather(*(stream.close() for stream in streams))
+    assert overtaken > len(flood) / 2
+    assert set(map(type, outcomes)) == {errors.PermissionDeniedError}
+
+
 async def test_on_sigterm_a_router_answers_the_calls_that_it_has_taken(cluster, frozen):
     router = cluster.processes["leaving"]
     async with AsyncClient(cluster.address("leaving"), timeout=60) as client:
