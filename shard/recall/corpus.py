@@ -1,63 +1,26 @@
-"""What every index shares: how well each item's own text matches a query, by word and by meaning.
+"""What every index stores of an item: its words, its vectors and how brief it is.
 
-Nothing stored depends on other items: word rarity is applied at query time. So adding costs the
-same at any size, and a removed item leaves no trace in any score.
-
-Arrays are padded to a capacity that depends on the item count alone, and are scored whole, which
-saves a slice for each. Padding scores as a removed item does, and the last row is always padding.
+Nothing stored depends on other items. So adding costs the same at any size, and a removed item
+leaves no trace in any score. Arrays are padded to a capacity, and the last row is always padding.
 """
 
-import math
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from memshard.shard.recall.english import FRAMING
+from memshard.shard.recall.compiled import FloatRows, Floats, Longs, Mask
 from memshard.shard.recall.lexicon import DIMENSIONS, Embedding, Lexicon, Query, Word
-from memshard.shard.recall.postings import POSITION, PackedPostings, Postings
-from memshard.shard.recall.vectors import (
-    BackgroundWork,
-    Floats,
-    Mask,
-    Rows,
-    Vectors,
-    grown,
-    highest,
-    pick,
-)
+from memshard.shard.recall.matching import Matches, match
+from memshard.shard.recall.postings import PackedPostings, Postings
+from memshard.shard.recall.vectors import BackgroundWork, Vectors, cosines, grown, put_sum
 
-# By default an item needs this much match, by word and meaning together, to be returned.
-FLOOR = 0.15
-# Rarity is judged as if the scope held this many more items, so that it works from the first.
-_UNSEEN_ITEMS = 20
-# Of a word that frames the question, or whose job another signal does: "Bill" may be a speaker,
-# but may also be a bill.
-_MUTED_WEIGHT = 0.1
-_ABSENT_WEIGHT = 0.7
-_RELATED_WEIGHT = 0.45
-# Keyword matches are divided by this power of the whole query's weight. At 1 a match would be
-# the share of the query, and a long query could not be answered by one rare word.
-_QUERY_LENGTH_POWER = 0.35
-_KEYWORD_SCALE = 0.15
 # How the two matches by meaning are mixed, for an item that has an optional model's vector.
 _STATIC_SHARE, _MODEL_SHARE = 0.5, 0.7
-
-# Which of the rarest query words an item holds is one byte, so that a passage's words are an OR.
-_WORD_BITS = 8
-_BITS = 2.0 ** np.arange(_WORD_BITS)
-_HOLDS = [
-    (np.arange(1 << words) >> np.arange(words)[:, None] & 1).astype(np.float32)
-    for words in range(_WORD_BITS + 1)
-]
-_ZERO = np.zeros((), np.float32)
-
 _EMBEDDED_WORDS = 1024
 _LONGEST_PENALIZED = 400
 _OBJECT_BYTES = 1500
-_KEYWORD_SEEDS = 256
 _VECTOR_SEEDS = 64
 
 
@@ -71,26 +34,6 @@ class PackedCorpus(msgspec.Struct, array_like=True):
 
 
 @dataclass(slots=True)
-class Probe:
-    """A query, weighted for one index."""
-
-    holders: list[bytes]  # for each word that the index has, the positions that hold it
-    weights: list[float]  # for each of those words
-    vector: Floats
-    embedding: Embedding | None
-
-
-@dataclass(slots=True)
-class Keywords:
-    """A probe's words, spread over every row."""
-
-    positions: NDArray[np.int32]  # a row comes once for each word that it holds
-    held: Rows  # for each row, a bit for each of the rarest words
-    worth: Floats  # of each set of bits
-    others: NDArray[np.float64] | None  # for each row, the worth of any further words
-
-
-@dataclass(slots=True)
 class _Model:
     identity: str
     vectors: Vectors
@@ -98,15 +41,21 @@ class _Model:
 
 
 def _capacity(items: int) -> int:
-    step = max(4, 1 << items.bit_length() >> 4)
+    step = max(8, 1 << items.bit_length() >> 3)
     return (items // step + 1) * step
 
 
-def _rarity(positions: bytes, items: int) -> float:
-    return math.log(items / (len(positions) / 4 + 0.5))
-
-
 class Corpus:
+    __slots__ = (
+        "_lexicon",
+        "_model",
+        "_postings",
+        "_vectors",
+        "brevity",
+        "items",
+        "live_items",
+    )
+
     def __init__(self, lexicon: Lexicon, packed: PackedCorpus) -> None:
         brevity = np.frombuffer(packed.brevity, "<f4")
         self.items = len(brevity)
@@ -121,55 +70,47 @@ class Corpus:
             self._model = _Model(packed.model_identity, Vectors(grown(codes, capacity)), len(codes))
         # What a shared word is worth in each item: less in a long one, and nothing once removed.
         self.brevity: Floats = grown(brevity, capacity)
-        self.live: Mask = self.brevity > 0
-        self._live_items = int(np.count_nonzero(self.live))
-        self._stale = False  # whether the postings still name removed items
+        self.live_items = int(np.count_nonzero(brevity))
 
     @property
     def nbytes(self) -> int:
         vectors = self._vectors.nbytes + (self._model.vectors.nbytes if self._model else 0)
-        arrays = self.brevity.nbytes + self.live.nbytes
-        return _OBJECT_BYTES + arrays + vectors + self._postings.nbytes
+        return _OBJECT_BYTES + self.brevity.nbytes + vectors + self._postings.nbytes
 
     @property
     def is_large(self) -> bool:
         """Whether to score chosen candidates instead of every row."""
-        return self._vectors.has_graph
+        return self._vectors.graph is not None
 
     def add(self, words: list[Word]) -> list[Word]:
         """Index the next item. Returns its distinct words that carry meaning, now with vectors."""
         position = self.items
         self.items += 1
-        if self.items == len(self.live):
+        if self.items == len(self.brevity):
             self._reserve(_capacity(self.items))
         distinct = {word.key: word for word in words}
-        self._postings.add(position, distinct)
+        self._postings.add(position, np.fromiter(distinct, np.int64, len(distinct)))
         meaningful = [word for word in distinct.values() if not word.is_stop][:_EMBEDDED_WORDS]
-        self._vectors.put(position, np.add.reduce(self._lexicon.vectors(meaningful)))
+        put_sum(self._vectors.codes, position, self._lexicon.vectors(meaningful))
         self.brevity[position] = (20 / (min(len(meaningful), _LONGEST_PENALIZED) + 5)) ** 0.2
-        self.live[position] = True
-        self._live_items += 1
+        self.live_items += 1
         return meaningful
 
     def remove(self, position: int) -> bool:
         """Returns whether the item was still there."""
         if not 0 <= position < self.items:
             raise IndexError(f"position {position} is not in an index of {self.items}")
-        if not self.live[position]:
+        if not self.brevity[position]:
             return False
-        self.live[position] = False
         self.brevity[position] = self._vectors.codes[position] = 0
         if self._model:
             self._model.vectors.codes[position] = 0
-        self._live_items -= 1
-        self._stale = True
+        self.live_items -= 1
         return True
 
     def pack(self) -> PackedCorpus:
-        postings = self._postings.merge(self.live if self._stale else None)
-        self._stale = False
         codes, brevity = self._vectors.codes[: self.items], self.brevity[: self.items]
-        packed = PackedCorpus(postings, codes.tobytes(), brevity.tobytes())
+        packed = PackedCorpus(self._postings.pack(brevity), codes.tobytes(), brevity.tobytes())
         if model := self._model:
             packed.model_identity, packed.model_items = model.identity, model.items
             packed.model_codes = model.vectors.codes[: model.items].tobytes()
@@ -182,133 +123,65 @@ class Corpus:
 
     def missing_vectors(self, identity: str, limit: int) -> list[int]:
         start = self._model.items if self._model and self._model.identity == identity else 0
-        missing: list[int] = (self.live[start:].nonzero()[0][:limit] + start).tolist()
+        missing: list[int] = (self.brevity[start:].nonzero()[0][:limit] + start).tolist()
         return missing
 
-    def set_vectors(self, identity: str, positions: Sequence[int], vectors: Floats) -> None:
+    def set_vectors(self, identity: str, positions: Sequence[int], vectors: FloatRows) -> None:
         model = self._model
         if model is None or model.identity != identity:
-            codes = np.zeros((len(self.live), vectors.shape[1]), np.int8)
+            codes = np.zeros((len(self.brevity), vectors.shape[1]), np.int8)
             model = self._model = _Model(identity, Vectors(codes), 0)
         for position, vector in zip(positions, vectors, strict=True):
-            if self.live[position]:
-                model.vectors.put(position, vector)
+            if self.brevity[position]:
+                put_sum(model.vectors.codes, position, np.array([vector], np.float32))
             model.items = max(model.items, position + 1)
 
-    def probe(self, query: Query, muted: Container[str] = ()) -> Probe:
-        found = self._postings.find(query.keys)
-        if self._stale:
-            found = [positions and self._only_live(positions) for positions in found]
-        total = self._live_items + _UNSEEN_ITEMS
-        rarities, holders, weights = [], [], []
-        loud = False
-        absent = _ABSENT_WEIGHT * _rarity(b"", total)
-        for word, positions in zip(query.sought, found, strict=False):
-            rarity = _rarity(positions, total) if positions else absent
-            if word.cues & FRAMING or word.text in muted:
-                rarity *= _MUTED_WEIGHT
-            else:
-                loud = True
-            if positions:
-                holders.append(positions)
-                weights.append(rarity)
-            rarities.append(rarity)
-        for positions in found[len(rarities) :]:
-            if positions:
-                holders.append(positions)
-                weights.append(_RELATED_WEIGHT * _rarity(positions, total))
-        if holders:
-            # Words are muted only in favour of others.
-            gain = 1 if loud else 1 / _MUTED_WEIGHT
-            scale = gain * _KEYWORD_SCALE * (gain * sum(rarities)) ** -_QUERY_LENGTH_POWER
-            weights = [weight * scale for weight in weights]
-        vector = np.array(rarities, np.float32).dot(query.vectors)
-        return Probe(holders, weights, vector, query.embedding)
+    def match(self, query: Query, muted: Mask, with_meaning: bool) -> Matches:
+        """Without meaning, `add_meaning` fills that in for chosen rows."""
+        postings = self._postings
+        matches = match(
+            postings.slots,
+            postings.cells,
+            self.brevity,
+            self._vectors.codes,
+            self.items,
+            self.live_items,
+            query.keys,
+            query.vectors,
+            muted,
+            with_meaning and not query.embedding,
+        )
+        if with_meaning and query.embedding:
+            self.add_meaning(query, matches, np.arange(self.items))
+        return matches
 
-    def spread(self, probe: Probe) -> Keywords:
-        holders, weights, others = probe.holders, probe.weights, None
-        if len(holders) > _WORD_BITS:
-            order = sorted(range(len(weights)), key=weights.__getitem__, reverse=True)
-            holders, weights = [holders[i] for i in order], [weights[i] for i in order]
-        counts = [len(positions) // POSITION.itemsize for positions in holders]
-        positions = rarest = np.frombuffer(b"".join(holders), POSITION)
-        if len(holders) > _WORD_BITS:
-            rarest, rest = np.split(positions, [sum(counts[:_WORD_BITS])])
-            each = np.repeat(weights[_WORD_BITS:], counts[_WORD_BITS:])
-            others = np.bincount(rest, each, len(self.live)).astype(np.float64, copy=False)
-            weights, counts = weights[:_WORD_BITS], counts[:_WORD_BITS]
-        held = np.bincount(rarest, _BITS[: len(counts)].repeat(counts), len(self.live))
-        worth = np.array(weights, np.float32).dot(_HOLDS[len(counts)])
-        return Keywords(positions, held.astype(np.intp), worth, others)
+    def add_meaning(self, query: Query, matches: Matches, rows: Longs) -> None:
+        _, by_meaning, _, _, vector = matches
+        found = cosines(self._vectors.codes, vector, rows)
+        if query.embedding and (model := self._model_for(query.embedding)):
+            mixed = cosines(model.vectors.codes, query.embedding.vector, rows) * _MODEL_SHARE
+            np.copyto(found, mixed + found * _STATIC_SHARE, where=rows < model.items)
+        by_meaning[rows] = np.maximum(found, 0)
 
-    def by_words(self, keywords: Keywords, rows: Rows | None) -> Floats:
-        """The keyword match of `rows`, or of every row."""
-        match = keywords.worth.take(pick(keywords.held, rows))
-        if keywords.others is not None:
-            match += pick(keywords.others, rows)
-        match *= pick(self.brevity, rows)
-        return match
-
-    def by_meaning(self, probe: Probe, rows: Rows | None) -> Floats:
-        """The match by meaning of `rows`, or of every row."""
-        match = self._vectors.cosines(probe.vector, rows)
-        if probe.embedding and (model := self._model_for(probe.embedding)):
-            mixed = model.vectors.cosines(probe.embedding.vector, rows) * _MODEL_SHARE
-            mixed += match * _STATIC_SHARE
-            has_vector = (np.arange(len(match)) if rows is None else rows) < model.items
-            np.copyto(match, mixed, where=has_vector)
-        np.maximum(match, _ZERO, out=match)
-        return match
-
-    def chance_match(self) -> float:
-        """The match by meaning that the best of this many unrelated items reaches by chance."""
-        return 0.18 + 0.024 * math.log(self._live_items or 1)
-
-    def eligible(self, allowed: Mask | None) -> Mask:
-        """Which rows may be returned."""
-        if allowed is None:
-            return self.live
-        eligible: Mask = grown(allowed[: self.items], len(self.live))
-        eligible &= self.live
-        return eligible
-
-    def seeds(
-        self,
-        probe: Probe,
-        keywords: Keywords,
-        limit: int,
-        eligible: Mask,
-        favour: Floats | None = None,
-    ) -> Rows:
-        """In a large index, the eligible rows that match best by word or by meaning.
-
-        `favour` has a factor for each of `keywords.positions`.
-        """
-        holders = keywords.positions.astype(np.intp)
-        strengths = self.by_words(keywords, holders) * eligible.take(holders)
-        if favour is not None:
-            strengths *= favour
+    def nearest(self, query: Query, matches: Matches, limit: int, allowed: Mask | None) -> Longs:
+        """In a large index, allowed rows that match well by meaning."""
+        eligible = None
+        if allowed is not None or self.live_items < self.items:
+            eligible = self.brevity > 0
+            if allowed is not None:
+                eligible &= grown(allowed[: self.items], len(eligible))
         count = _VECTOR_SEEDS + limit
-        narrowed = None if eligible is self.live and self._live_items == self.items else eligible
-        seeds = [
-            holders[highest(strengths, _KEYWORD_SEEDS + limit * len(probe.holders))],
-            self._vectors.nearest(probe.vector, count, narrowed, self.items),
-        ]
-        if probe.embedding and (model := self._model_for(probe.embedding)):
-            vector = probe.embedding.vector
-            seeds.append(model.vectors.nearest(vector, count, narrowed, model.items))
-        return np.concatenate(seeds)
+        rows = self._vectors.nearest(matches[-1], count, eligible, self.items)
+        if query.embedding and (model := self._model_for(query.embedding)):
+            more = model.vectors.nearest(query.embedding.vector, count, eligible, model.items)
+            return np.concatenate([rows, more])
+        return rows
 
     def _model_for(self, embedding: Embedding) -> _Model | None:
         return self._model if self._model and self._model.identity == embedding.identity else None
 
-    def _only_live(self, found: bytes) -> bytes:
-        positions = np.frombuffer(found, POSITION)
-        return positions[self.live.take(positions)].tobytes()
-
     def _reserve(self, capacity: int) -> None:
         self.brevity = grown(self.brevity, capacity)
-        self.live = grown(self.live, capacity)
         self._vectors.codes = grown(self._vectors.codes, capacity)
         if self._model:
             self._model.vectors.codes = grown(self._model.vectors.codes, capacity)

@@ -5,30 +5,19 @@ Only an exchange between speakers makes context: one speaker's run of notes may 
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from memshard.shard.recall import traits
+from memshard.shard.recall.compiled import Floats, IntRows, inner
 from memshard.shard.recall.lexicon import Lexicon
+from memshard.shard.recall.weights import FACTORS
 
-# Rows of `Dialogue.table`, which has a column for each message. The first ones hold positions.
-ASKED = 0  # as HEARD, if it asks something
-SELF = 1
-EARLIER = 2  # the speaker's own message before HEARD
-REPLY = 3  # the message after, if by someone else
-HEARD = 4  # the message before, if by someone else
-CONTEXT_LINKS = 5
-PREVIOUS = 5
-NEXT = 6
-CONVERSATION = 7
-SPEAKER = 8
-TRAITS = 9
-DAY = 10
-_ROWS = 11
+# Columns of `Dialogue.table`, which has a row for each message. The first two hold positions.
+PREVIOUS, NEXT, CONVERSATION, SPEAKER, TRAITS, DAY = range(6)
 
-# As an index this is the last column, which is always padding and so matches nothing.
+# As an index this is the last row, which is always padding and so matches nothing.
 NONE = -1
 _NEVER = -(2**31)
-_BLANK = np.array([NONE] * CONVERSATION + [0, 0, 0, _NEVER], np.intp)
+_BLANK = np.array([[NONE, NONE, 0, 0, 0, _NEVER]], np.int32)
 _ENTRY_BYTES = 150
 
 
@@ -53,7 +42,7 @@ class Dialogue:
     )
 
     def __init__(self, lexicon: Lexicon, packed: PackedDialogue, capacity: int) -> None:
-        self.table: NDArray[np.intp] = np.frombuffer(packed.table, "<i4").reshape(_ROWS, -1)
+        self.table: IntRows = np.frombuffer(packed.table, "<i4").reshape(-1, _BLANK.size)
         self.reserve(capacity)
         self.latest = packed.latest  # each conversation's last live position
         self.named: dict[str, list[int]] = {}  # first word of a name, to its speakers
@@ -72,13 +61,16 @@ class Dialogue:
         entries = len(self.latest) + 3 * len(self._speakers)
         return self.table.nbytes + _ENTRY_BYTES * entries + self._text_bytes
 
-    @property
-    def speaker_count(self) -> int:
-        return len(self._speakers)
+    def favouring(self, name: str) -> Floats:
+        """A factor for each speaker, for a query that is about those who go by this name."""
+        factors = [1.0] * len(self._speakers)
+        for voice in self.named[name]:
+            factors[voice] = FACTORS["speaker"]
+        return np.array(factors, np.float32)
 
     def reserve(self, capacity: int) -> None:
-        table = _BLANK[:, None].repeat(capacity, axis=1)
-        table[:, : self.table.shape[1]] = self.table
+        table = _BLANK.repeat(capacity, axis=0)
+        table[: len(self.table)] = self.table
         self.table = table
 
     def add(
@@ -93,31 +85,26 @@ class Dialogue:
             self._speakers.append(speaker)
             self._spoken.append(0)
         self._count_spoken(voice, 1)
-        self.table[CONVERSATION:, position] = thread, voice, bits, day
-        self.table[SELF, position] = position
-        self._join(self.latest[thread], position)
-        self.latest[thread] = position
+        previous, self.latest[thread] = self.latest[thread], position
+        self.table[position] = previous, NONE, thread, voice, bits, day
+        if previous != NONE:
+            self.table[previous, NEXT] = position
 
     def remove(self, position: int) -> None:
-        previous, following, thread, voice = self.table[PREVIOUS:TRAITS, position].tolist()
+        previous, following, thread, voice = self.table[position, :TRAITS].tolist()
         self._count_spoken(voice, -1)
-        self.table[:, position] = _BLANK
-        self._join(previous, following)
+        self.table[position] = _BLANK
+        if previous != NONE:
+            self.table[previous, NEXT] = following
         if following == NONE:
             self.latest[thread] = previous
         else:
-            self._join(following, self.table.item(NEXT, following))
-
-    def links_among(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The context links of `rows`, as indices into `rows`. Links to others become NONE."""
-        renumbered = np.full(self.table.shape[1], NONE, np.int32)
-        renumbered[rows] = np.arange(len(rows))
-        return renumbered.take(self.table[:CONTEXT_LINKS].take(rows, axis=1)).astype(np.intp)
+            self.table[following, PREVIOUS] = previous
 
     def pack(self, items: int) -> PackedDialogue:
         """Names that only removed messages used are left out."""
         return PackedDialogue(
-            self.table[:, :items].astype("<i4").tobytes(),
+            self.table[:items].tobytes(),
             {name: n for name, n in self._conversations.items() if self.latest[n] != NONE},
             self.latest,
             [
@@ -125,26 +112,6 @@ class Dialogue:
                 for speaker, messages in zip(self._speakers, self._spoken, strict=True)
             ],
         )
-
-    def _join(self, first: int, second: int) -> None:
-        """Make `second` follow `first`. Either may be NONE."""
-        table = self.table
-        read = table.item
-        voice = read(SPEAKER, second)
-        is_exchange = first != NONE != second and read(SPEAKER, first) != voice
-        before = read(PREVIOUS, first)
-        bits = read(TRAITS, first)
-        if first != NONE:
-            table[NEXT, first] = second
-            table[REPLY, first] = second if is_exchange else NONE
-            opens = is_exchange and before == NONE
-            table[TRAITS, first] = bits & ~traits.OPENS | traits.OPENS * opens
-        if second != NONE:
-            earlier = before if is_exchange else NONE
-            table[PREVIOUS, second] = first
-            table[HEARD, second] = first if is_exchange else NONE
-            table[ASKED, second] = first if is_exchange and bits & traits.ASKS else NONE
-            table[EARLIER, second] = earlier if read(SPEAKER, earlier) == voice else NONE
 
     def _count_spoken(self, voice: int, change: int) -> None:
         was_silent = not self._spoken[voice]
@@ -163,3 +130,19 @@ class Dialogue:
             self.named[key].remove(voice)
             if not self.named[key]:
                 del self.named[key]
+
+
+@inner
+def around(table: IntRows, position: int) -> tuple[int, int, int, int, int]:
+    """Positions or NONE: the message before, if by someone else; that one, if it asks something;
+    the speaker's own message before that one; the message after, if by someone else. Then traits.
+    """
+    previous, following = table[position, PREVIOUS], table[position, NEXT]
+    voice = table[position, SPEAKER]
+    heard = previous if table[previous, SPEAKER] != voice else NONE
+    asked = heard if table[heard, TRAITS] & traits.ASKS else NONE
+    before = table[heard, PREVIOUS]
+    earlier = before if table[before, SPEAKER] == voice else NONE
+    reply = following if table[following, SPEAKER] != voice else NONE
+    opens = previous == NONE and reply != NONE
+    return heard, asked, earlier, reply, table[position, TRAITS] | traits.OPENS * opens

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from memshard.shard.memory.credentials import redact
+from memshard.shard.recall.compiled import Floats
 from memshard.shard.recall.embedder_models import (
     EmbedderError,
     EndpointModel,
@@ -24,7 +25,6 @@ from memshard.shard.recall.embedder_models import (
 from memshard.shard.recall.embedder_settings import EmbedderSettings
 from memshard.shard.recall.index import Index
 from memshard.shard.recall.lexicon import Embedding
-from memshard.shard.recall.vectors import Floats
 
 _BATCH_TEXTS = 32
 # After a failure recalls do not wait for the model, bar one every so often that tries it again.

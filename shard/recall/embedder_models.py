@@ -19,7 +19,7 @@ from tokenizers import Tokenizer
 from memshard.common.json_endpoint import JsonEndpoint, NoReplyError
 from memshard.protos.errors import InvalidArgumentError
 from memshard.shard.recall.embedder_settings import EmbedderSettings
-from memshard.shard.recall.vectors import Floats
+from memshard.shard.recall.compiled import Floats
 
 _MOST_TOKENS = 256
 _REFUSED_INPUT = (400, 422)

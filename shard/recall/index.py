@@ -1,23 +1,33 @@
 """What the engine sees of any index, and how a strength becomes a score between 0 and 1."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
+from memshard.shard.recall.compiled import FloatRows, Floats, Longs, Mask, inner
 from memshard.shard.recall.corpus import Corpus, PackedCorpus
 from memshard.shard.recall.lexicon import Lexicon
-from memshard.shard.recall.vectors import BackgroundWork, Floats, Mask, Rows
+from memshard.shard.recall.vectors import BackgroundWork
 
 Ranked = tuple[list[int], list[float]]
 _Packed = TypeVar("_Packed", bound=msgspec.Struct)
 
 # By default, an item this much weaker than the best is left out.
 _WEAKEST_SHARE = 0.25
+KEYWORD_SEEDS = 256
+
+# Compiled functions take these in place of None.
+EVERY_ROW: Longs = np.empty(0, np.int64)
+NO_MASK: Mask = np.empty(0, np.bool_)
+NO_MIN_SCORE = -1.0
 
 
 class Index:
     """Positions are dense, in the order of adding, and never reused."""
+
+    __slots__ = ("_corpus", "_lexicon")
 
     def __init__(self, lexicon: Lexicon, packed: PackedCorpus) -> None:
         self._lexicon = lexicon
@@ -35,13 +45,9 @@ class Index:
         """The first positions that have no vector from this optional model."""
         return self._corpus.missing_vectors(identity, limit)
 
-    def set_vectors(self, identity: str, positions: Sequence[int], vectors: Floats) -> None:
+    def set_vectors(self, identity: str, positions: Sequence[int], vectors: FloatRows) -> None:
         """For positions from `missing_vectors`. Any other model's vectors are dropped."""
         self._corpus.set_vectors(identity, positions, vectors)
-
-
-def to_score(strength: float) -> float:
-    return strength / (strength + 1)
 
 
 def as_score_parts(parts: dict[str, float]) -> dict[str, float]:
@@ -50,35 +56,35 @@ def as_score_parts(parts: dict[str, float]) -> dict[str, float]:
     return {name: part * scale for name, part in parts.items()}
 
 
-def contenders(
-    strengths: Floats, wanted: Mask, rows: Rows | None, limit: int
-) -> Iterable[tuple[float, int]]:
-    """Strength and position of at least the `limit` strongest wanted rows."""
-    chosen = wanted.nonzero()[0]
-    values = strengths.take(chosen)
-    if len(chosen) > 2 * limit > 0:
-        ordered = values.copy()
-        ordered.partition(-limit)
-        strong = (values >= ordered[-limit]).nonzero()[0]
-        chosen, values = chosen.take(strong), values.take(strong)
-    positions = chosen if rows is None else rows.take(chosen)
-    return zip(values.tolist(), positions.tolist(), strict=True)
+@inner
+def is_allowed(allowed: Mask, is_filtered: bool, position: int) -> bool:
+    return not is_filtered or (position < len(allowed) and allowed[position])
 
 
-def best(found: Iterable[tuple[float, int]], limit: int, min_score: float | None) -> Ranked:
-    """Positions and scores, the strongest first; of equals, the newest."""
-    positions: list[int] = []
-    scores = []
-    ranked = sorted(found, reverse=True)[:limit]
-    if min_score is None:
-        min_score = to_score(ranked[0][0] * _WEAKEST_SHARE) if ranked else 0
-    for strength, position in ranked:
-        score = to_score(strength)
-        if score < min_score:
+@inner
+def enter(positions: Longs, strengths: Floats, position: int, strength: float) -> None:
+    """Among the leaders, which are best first and start at -1. The last place takes what drops out.
+
+    Of equals, the one that was entered first stays ahead.
+    """
+    at = len(strengths) - 1
+    while at and strengths[at - 1] < strength:
+        positions[at], strengths[at] = positions[at - 1], strengths[at - 1]
+        at -= 1
+    positions[at], strengths[at] = position, strength
+
+
+@inner
+def to_scores(strengths: Floats, min_score: float) -> int:
+    """Turns the leaders' strengths into scores. Returns how many are good enough."""
+    weakest = strengths[0] * _WEAKEST_SHARE if min_score == NO_MIN_SCORE else 0.0
+    count = 0
+    while count < len(strengths) - 1 and strengths[count] >= max(weakest, 0.0):
+        strengths[count] /= strengths[count] + 1
+        if strengths[count] < min_score:
             break
-        positions.append(position)
-        scores.append(score)
-    return positions, scores
+        count += 1
+    return count
 
 
 def encode(lexicon: Lexicon, packed: msgspec.Struct) -> bytes:

@@ -20,6 +20,7 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from memshard.shard.recall import english
+from memshard.shard.recall.compiled import FloatRows, Longs, Mask, compile_all
 from memshard.shard.recall.folding import split_chunk
 
 # The table was trained so that its leading columns work alone; 128 rank as well as all 256.
@@ -27,7 +28,7 @@ DIMENSIONS = 128
 # Few enough for a two-digit Python int, and enough to put collisions out of reach.
 KEY_BITS = 60
 # Raise this with any change to folding, the word lists or what an index packs.
-_LAYOUT = 7
+_LAYOUT = 8
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
 _TOKENIZER_FILE = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
 
@@ -70,9 +71,10 @@ class Query:
     words: list[str]  # folded and in order, stop words included
     terms: list[str]  # distinct stems, without stop words
     sought: list[Word]  # what is matched: the terms, or the stop words if there is nothing else
-    keys: list[int]  # of the sought words, then of words that an answer may use instead
+    keys: Longs  # of the sought words, then of words that an answer may use instead
     cues: int
-    vectors: NDArray[np.float32]  # a row for each sought word
+    vectors: FloatRows  # a row for each sought word
+    framing: Mask  # which sought words only frame the question
     embedding: Embedding | None = None
 
 
@@ -114,6 +116,7 @@ class Lexicon:
     @classmethod
     def load(cls, cache_bytes: float = math.inf) -> Self:
         words = int(min(max(cache_bytes / _BYTES_PER_WORD, _FEWEST_CACHED_WORDS), _CACHED_WORDS))
+        compile_all()
         package = importlib.metadata.distribution("wordllama")
         full_table = load_file(str(package.locate_file(_TABLE_FILE)))["embedding.weight"]
         table = np.ascontiguousarray(full_table[:, :DIMENSIONS])
@@ -150,11 +153,13 @@ class Lexicon:
         if not self._answer_words.keys().isdisjoint(terms):
             answers = [word for stem in terms for word in self._answer_words.get(stem, ())]
             keys += {word.key: None for word in answers if word.stem not in terms}
-        return Query(words, list(terms), sought, keys, cues, self.vectors(sought))
+        framing = np.array([word.cues & english.FRAMING for word in sought], np.bool_)
+        vectors = self.vectors(sought)
+        return Query(words, list(terms), sought, np.array(keys, np.int64), cues, vectors, framing)
 
-    def vectors(self, words: list[Word]) -> NDArray[np.float32]:
+    def vectors(self, words: list[Word]) -> FloatRows:
         """One row a word."""
-        joined = b"".join([word.vector or self._embed(word) for word in words])
+        joined = bytearray().join([word.vector or self._embed(word) for word in words])
         return np.ndarray((len(words), DIMENSIONS), np.float32, joined)
 
     def count_tokens(self, text: str) -> int:

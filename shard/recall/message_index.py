@@ -1,74 +1,41 @@
-"""Ranks messages as parts of conversations.
+"""Finds messages: reads who and when a query asks about, chooses candidates, and has them scored."""
 
-    strength = (own match + weighted matches of its context) x factors for what kind it is
-
-Factors only scale, so a message that nothing connects to the query stays near zero whoever said
-it. Search, explanation and fitting all read the same matches.
-"""
-
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from memshard.shard.recall import dialogue, english, traits
-from memshard.shard.recall.corpus import FLOOR, Keywords, PackedCorpus, Probe
+from memshard.shard.recall import dialogue, english, message_scores, traits
+from memshard.shard.recall.compiled import Floats, Longs, Mask
+from memshard.shard.recall.corpus import PackedCorpus
 from memshard.shard.recall.dialogue import Dialogue, PackedDialogue
 from memshard.shard.recall.index import (
+    EVERY_ROW,
+    KEYWORD_SEEDS,
+    NO_MASK,
+    NO_MIN_SCORE,
     Index,
     Ranked,
     as_score_parts,
-    best,
-    contenders,
     decode,
     encode,
 )
 from memshard.shard.recall.lexicon import Lexicon, Query
+from memshard.shard.recall.message_scores import NO_PERIOD, near_period, rank
 from memshard.shard.recall.periods import Period, day_number, is_date_word, named_period
-from memshard.shard.recall.vectors import Floats, Mask, Rows, highest, pick
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
-# The rows of a table of matches, each with what it counts towards the floor. The first four
-# follow the dialogue's links. What lies further off never makes a message relevant by itself.
-_MATCHES = {
-    "question_before": 0.6,
-    "own": 1.0,
-    "own_previous_turn": 0.0,
-    "reply": 0.4,
-    "conversation": 0.0,
-    "words_nearby": 0.0,
-    "date_match": 1.0,
-}
-_CONVERSATION, _WORDS_NEARBY, _DATE_MATCH = 4, 5, 6
-_MIX = np.array([[CONTEXT.get(name, 1) for name in _MATCHES], [*_MATCHES.values()]], np.float32)
-_FLOOR = np.array(FLOOR, np.float32)
-# A message under the floor is seen only with `min_score`, and must not pass that on its
-# conversation's merit.
-_FACTORS = FACTORS | {"unrelated": 0.3}
-
-# People tell of a day shortly before it, or up to a week later.
-_DAYS_BEFORE, _DAYS_AFTER = 2, 7
+_FACTORS = FACTORS | {"unrelated": message_scores.UNRELATED_FACTOR}
+_NO_SPEAKER: Floats = np.empty(0, np.float32)
 _CONTEXT_TURNS = 2
-_DATED_SEEDS = 256
 
 
 class _Packed(msgspec.Struct, array_like=True):
     corpus: PackedCorpus = msgspec.field(default_factory=PackedCorpus)
     dialogue: PackedDialogue = msgspec.field(default_factory=PackedDialogue)
-
-
-@dataclass(slots=True)
-class _Request:
-    probe: Probe
-    keywords: Keywords
-    cues: int
-    speakers: list[int]  # who go by the first name in the query, which is usually its subject
-    period: Period | None
-    near_period: Mask | None  # for every row
 
 
 @dataclass(slots=True)
@@ -80,10 +47,12 @@ class Signals:
 
 
 class MessageIndex(Index):
+    __slots__ = ("_dialogue",)
+
     def __init__(self, lexicon: Lexicon, packed: _Packed | None = None) -> None:
         packed = packed or _Packed()
         super().__init__(lexicon, packed.corpus)
-        self._dialogue = Dialogue(lexicon, packed.dialogue, len(self._corpus.live))
+        self._dialogue = Dialogue(lexicon, packed.dialogue, len(self._corpus.brevity))
 
     @property
     def nbytes(self) -> int:
@@ -91,11 +60,12 @@ class MessageIndex(Index):
 
     def add(self, text: str, *, role: str, speaker: str, conversation: str, at: datetime) -> int:
         """Messages of one conversation are neighbours in the order in which they are added."""
-        position = self._corpus.items
+        corpus = self._corpus
+        position = corpus.items
         words = self._lexicon.analyse(text)
-        bits = traits.traits_of(text, role, words, self._corpus.add(words))
-        if len(self._corpus.live) > self._dialogue.table.shape[1]:
-            self._dialogue.reserve(len(self._corpus.live))
+        bits = traits.traits_of(text, role, words, corpus.add(words))
+        if len(corpus.brevity) > len(self._dialogue.table):
+            self._dialogue.reserve(len(corpus.brevity))
         self._dialogue.add(position, (role, speaker), conversation, bits, day_number(at))
         return position
 
@@ -116,29 +86,35 @@ class MessageIndex(Index):
 
         A message outside `allowed` is never returned, but is still context for its neighbours.
         """
-        corpus = self._corpus
-        if not corpus.items:
-            return [], []
-        request = self._request(query, now)
-        eligible = corpus.eligible(allowed)
-        rows = self._candidates(request, limit, eligible) if corpus.is_large else None
-        matches = self._matches(request, rows)
-        mixed = _MIX.dot(matches)
-        related = mixed[1] >= _FLOOR
-        if min_score is not None:
-            mixed[0, ~related] *= _FACTORS["unrelated"]
-            wanted = pick(eligible, rows)
-        elif (
-            request.probe.holders
-            or request.period
-            or matches[dialogue.SELF].max() >= corpus.chance_match()
-        ):
-            wanted = related if allowed is None else related & pick(eligible, rows)
-        else:
-            return [], []
-        strengths = self._factors(request, rows)
-        strengths *= mixed[0]
-        return best(contenders(strengths, wanted, rows, limit), limit, min_score)
+        corpus, table = self._corpus, self._dialogue.table
+        # Candidates chosen under a filter would miss the context that it leaves out.
+        is_large = corpus.is_large and allowed is None
+        muted, by_speaker, period = self._read(query, now)
+        matches = corpus.match(query, muted, not is_large)
+        among = (
+            *matches[:4],
+            table,
+            len(self._dialogue.latest),
+            *period,
+            traits.factor_table(query.cues & traits.QUERY_CUES),
+            by_speaker,
+            corpus.brevity,
+            corpus.live_items,
+            NO_MASK if allowed is None else allowed,
+            allowed is not None,
+        )
+        rows = EVERY_ROW
+        if is_large:
+            seeds = [corpus.nearest(query, matches, limit, None)]
+            if len(holders := matches[0].astype(np.bool_).nonzero()[0]):
+                seeds.append(rank(*among, holders, KEYWORD_SEEDS + limit, 0.0)[0])
+            if period != NO_PERIOD:
+                seeds.append(near_period(table, corpus.items, *period).nonzero()[0])
+            rows = self._with_context(np.concatenate(seeds))
+            corpus.add_meaning(query, matches, rows)
+        least = NO_MIN_SCORE if min_score is None else min_score
+        positions, scores = rank(*among, rows, limit, least)
+        return positions.tolist(), scores.tolist()
 
     def explain(
         self, query: Query, positions: Sequence[int], *, now: float
@@ -158,22 +134,21 @@ class MessageIndex(Index):
         return explanations
 
     def signals(self, query: Query, *, now: float) -> Signals:
-        request = self._request(query, now)
-        unweighted = self._matches(request, None)
-        context = dict(zip(_MATCHES, unweighted, strict=True))
-        keywords = self._corpus.by_words(request.keywords, None)
-        matches = {"keywords": keywords, "meaning": context.pop("own") - keywords}
-        table = self._dialogue.table
-        factors = {
-            name: table[dialogue.TRAITS] & trait > 0
-            for name, trait in traits.signals_for(request.cues).items()
-        }
-        if request.speakers:
-            factors["speaker"] = np.isin(table[dialogue.SPEAKER], request.speakers)
-        if request.near_period is not None:
-            factors["date"] = request.near_period
-        factors["unrelated"] = _MIX.dot(unweighted)[1] < _FLOOR
-        return Signals(matches | context, factors)
+        table, items = self._dialogue.table, self._corpus.items
+        muted, by_speaker, period = self._read(query, now)
+        by_words, by_meaning, held, worth, _ = self._corpus.match(query, muted, True)
+        found, bits, unrelated = message_scores.signals(
+            by_words, by_meaning, held, worth, table, len(self._dialogue.latest), *period
+        )
+        matches = {"keywords": by_words[:items], "meaning": by_meaning[:items]}
+        matches |= zip(message_scores.MATCHES, found, strict=True)
+        del matches["own"]
+        factors = {name: bits & trait > 0 for name, trait in traits.signals_for(query.cues).items()}
+        if len(by_speaker):
+            factors["speaker"] = by_speaker[table[:items, dialogue.SPEAKER]] != 1
+        if period != NO_PERIOD:
+            factors["date"] = near_period(table, items, *period)
+        return Signals(matches, factors | {"unrelated": unrelated})
 
     def pack(self) -> bytes:
         return encode(self._lexicon, _Packed(self._corpus.pack(), self._dialogue.pack(len(self))))
@@ -184,75 +159,32 @@ class MessageIndex(Index):
         packed = decode(lexicon, data, _Packed)
         return None if packed is None else cls(lexicon, packed)
 
-    def _request(self, query: Query, now: float) -> _Request:
-        named = self._dialogue.named
-        names = [word.text for word in query.sought if word.text in named] if named else None
-        speakers = named[names[0]] if names else []
-        muted: Container[str] = named
-        period = near = None
-        if query.cues & english.CALENDAR and (period := named_period(query.words, now)):
-            days = self._dialogue.table[dialogue.DAY]
-            near = _within(days, period[0] - _DAYS_BEFORE, period[1] + _DAYS_AFTER)
-            if np.count_nonzero(near):
-                muted = {*named, *[w.text for w in query.sought if is_date_word(w.text)]}
-            else:
-                period = near = None
-        probe = self._corpus.probe(query, muted)
-        cues = query.cues & traits.QUERY_CUES
-        return _Request(probe, self._corpus.spread(probe), cues, speakers, period, near)
+    def _read(self, query: Query, now: float) -> tuple[Mask, Floats, Period]:
+        """Which of the query's words to mute, a factor for each speaker, and the period named."""
+        named, muted, by_speaker = self._dialogue.named, query.framing, _NO_SPEAKER
+        for at, word in enumerate(query.sought if named else ()):
+            if word.text in named:
+                # The first name in a query is usually its subject.
+                if by_speaker is _NO_SPEAKER:
+                    muted, by_speaker = muted.copy(), self._dialogue.favouring(word.text)
+                muted[at] = True
+        if (
+            query.cues & english.CALENDAR
+            and (period := named_period(query.words, now))
+            and near_period(self._dialogue.table, self._corpus.items, *period).any()
+        ):
+            dated = np.array([is_date_word(word.text) for word in query.sought], np.bool_)
+            return muted | dated, by_speaker, period
+        return muted, by_speaker, NO_PERIOD
 
-    def _candidates(self, request: _Request, limit: int, eligible: Mask) -> Rows:
-        """The best direct matches, with every message that has one of them as context."""
-        corpus, table = self._corpus, self._dialogue.table
-        probe, keywords = request.probe, request.keywords
-        favour = self._factors(request, keywords.positions.astype(np.intp))
-        seeds = corpus.seeds(probe, keywords, limit, eligible, favour)
-        if request.near_period is not None:
-            dated = (request.near_period & eligible).nonzero()[0]
-            strengths = corpus.by_words(keywords, dated) + corpus.by_meaning(probe, dated)
-            seeds = np.concatenate([seeds, dated[highest(strengths, _DATED_SEEDS + limit)]])
-        chosen = np.zeros(table.shape[1], np.bool_)
-        chosen[seeds] = chosen[dialogue.NONE] = True
-        for links in (table[dialogue.PREVIOUS], table[dialogue.NEXT]):
+    def _with_context(self, seeds: Longs) -> Longs:
+        """The seeds, and every message that has one of them as context, in order."""
+        table = self._dialogue.table
+        chosen = np.zeros(len(table), np.bool_)
+        chosen[seeds] = True
+        for link in (dialogue.PREVIOUS, dialogue.NEXT):
             reached = seeds
             for _ in range(_CONTEXT_TURNS):
-                reached = links.take(reached)
+                reached = table[reached, link]
                 chosen[reached] = True
-        return chosen.nonzero()[0]
-
-    def _matches(self, request: _Request, rows: Rows | None) -> Floats:
-        table, keywords = self._dialogue.table, request.keywords
-        links = table if rows is None else self._dialogue.links_among(rows)
-        own = self._corpus.by_meaning(request.probe, rows)
-        own += self._corpus.by_words(keywords, rows)
-        matches = np.zeros((len(_MATCHES), len(own)), np.float32)
-        # "wrap" reads NONE as the last column, and spares `take` a buffer.
-        own.take(links[: dialogue.HEARD], None, matches[:_CONVERSATION], "wrap")
-
-        conversations = pick(table[dialogue.CONVERSATION], rows)
-        best_of = np.zeros(len(self._dialogue.latest) + 1, np.float32)
-        np.maximum.at(best_of, conversations, own)
-        best_of.take(conversations, None, matches[_CONVERSATION], "wrap")
-
-        window = links[dialogue.SELF : dialogue.CONTEXT_LINKS]
-        nearby = np.bitwise_or.reduce(pick(keywords.held, rows).take(window, None, None, "wrap"))
-        keywords.worth.take(nearby, None, matches[_WORDS_NEARBY], "wrap")
-        if request.period:
-            matches[_DATE_MATCH] = _within(pick(table[dialogue.DAY], rows), *request.period)
-        return matches
-
-    def _factors(self, request: _Request, rows: Rows | None) -> Floats:
-        table = self._dialogue.table
-        factors = traits.factor_table(request.cues).take(pick(table[dialogue.TRAITS], rows))
-        if request.speakers:
-            by_speaker = [1.0] * self._dialogue.speaker_count
-            for speaker in request.speakers:
-                by_speaker[speaker] = FACTORS["speaker"]
-            factors *= np.array(by_speaker, np.float32).take(pick(table[dialogue.SPEAKER], rows))
-        if request.near_period is not None:
-            factors[pick(request.near_period, rows)] *= FACTORS["date"]
-        return factors
-
-
-def _within(days: NDArray[np.intp], first: int, last: int) -> Mask:
-    return (days >= first) & (days <= last)
+        return chosen[: dialogue.NONE].nonzero()[0]

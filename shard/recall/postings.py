@@ -1,100 +1,155 @@
-"""Which positions hold a word: flat arrays that load without parsing, plus a tail for new items."""
+"""Which positions hold a word: a hash table from its key to a run of positions.
 
-from bisect import bisect_left
-from collections.abc import Collection, Iterable
+A run grows in place while it has spare cells, then moves to the end with twice the room.
+"""
+
+import secrets
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from memshard.shard.recall.lexicon import KEY_BITS
+from memshard.shard.recall.compiled import Floats, Ints, LongRows, Longs, compiled, inner
+from memshard.shard.recall.vectors import grown
 
-POSITION = np.dtype("<i4")
-_KEY = np.dtype("<i8")
-# A dict slot, its key, an empty bytearray and the allocator's slack.
-_TAIL_KEY_BYTES = 160
+# A slot is a key, then its run: the start above these bits, and the length in them.
+_LENGTH_BITS = 32
+_LENGTH = (1 << _LENGTH_BITS) - 1
+_SPARE = -1
+# The last row of the table is no slot. It holds the multiplier and how much is in use.
+_HEAD = -1
+# Unknown outside this process, so that nobody can choose words that share a slot.
+_MULTIPLIER = secrets.randbits(62) | 1
+_DONE, _NEEDS_SLOTS, _NEEDS_CELLS = range(3)
 
 
 class PackedPostings(msgspec.Struct, array_like=True):
     keys: bytes = b""  # sorted
-    starts: bytes = bytes(POSITION.itemsize)  # where each key's positions begin, then the end
+    lengths: bytes = b""
     positions: bytes = b""
 
 
 class Postings:
-    __slots__ = ("_buckets", "_keys", "_packed", "_shift", "_starts", "_tail", "_tail_bytes")
+    __slots__ = ("cells", "slots")
 
     def __init__(self, packed: PackedPostings) -> None:
-        self._adopt(packed)
+        self._adopt(
+            np.frombuffer(packed.keys, "<i8").copy(),
+            np.frombuffer(packed.lengths, "<i4").copy(),
+            np.frombuffer(packed.positions, "<i4"),
+        )
 
-    def _adopt(self, packed: PackedPostings) -> None:
-        self._packed = packed
-        self._keys = memoryview(packed.keys).cast("q")
-        self._starts = memoryview(packed.starts).cast("i")
-        # Keys are even hashes, so their leading bits narrow a search to one or two cache lines.
-        bits = (len(self._keys) >> 3).bit_length()
-        self._shift = KEY_BITS - bits
-        edges = np.arange((1 << bits) + 1, dtype=_KEY) << self._shift
-        self._buckets = np.frombuffer(packed.keys, _KEY).searchsorted(edges).astype(np.int32).data
-        self._tail: dict[int, bytearray] = {}
-        self._tail_bytes = 0
+    def _adopt(self, keys: Longs, lengths: Ints, positions: Ints) -> None:
+        self.cells: Ints = grown(positions, len(positions) * 5 // 4 + 16)
+        self.slots = _table_of(keys, lengths, _MULTIPLIER, 16 << (len(keys) // 10).bit_length())
 
     @property
     def nbytes(self) -> int:
-        lookup = self._buckets.nbytes + self._keys.nbytes + self._starts.nbytes
-        flat = lookup + len(self._packed.positions)
-        return flat + self._tail_bytes + _TAIL_KEY_BYTES * len(self._tail)
+        return self.slots.nbytes + self.cells.nbytes
 
-    def add(self, position: int, keys: Collection[int]) -> None:
-        """`keys` are distinct, and `position` is above every earlier one."""
-        entry = position.to_bytes(POSITION.itemsize, "little")
-        tail = self._tail
-        for key in keys:
-            if key in tail:
-                tail[key] += entry
+    def add(self, position: int, keys: Longs) -> None:
+        """`position` is above every earlier one."""
+        while lack := _append(self.slots, self.cells, position, keys):
+            if lack == _NEEDS_SLOTS:
+                self.slots = _doubled(self.slots)
             else:
-                tail[key] = bytearray(entry)
-        self._tail_bytes += POSITION.itemsize * len(keys)
+                self.cells = grown(self.cells, len(self.cells) * 3 // 2)
 
-    def find(self, wanted: Iterable[int]) -> list[bytes]:
-        """For each key, the positions that hold it, ascending, as POSITION values."""
-        keys, starts, positions, tail = self._keys, self._starts, self._packed.positions, self._tail
-        if not positions:
-            return [bytes(tail[key]) if key in tail else b"" for key in wanted]
-        buckets, shift = self._buckets, self._shift
-        results = []
-        for key in wanted:
-            bucket = key >> shift
-            end = buckets[bucket + 1]
-            at = bisect_left(keys, key, buckets[bucket], end)
-            found = b""
-            if at < end and keys[at] == key:
-                found = positions[4 * starts[at] : 4 * starts[at + 1]]
-            results.append(found + tail[key] if tail and key in tail else found)
-        return results
+    def pack(self, brevity: Floats) -> PackedPostings:
+        """Drops the positions whose `brevity` is zero, here too."""
+        in_use = self.slots[:_HEAD].take(self.slots[:_HEAD, 1].nonzero()[0], axis=0)
+        ordered = in_use.take(in_use[:, 0].argsort(), axis=0)
+        keys, lengths, positions = _gather(ordered, self.cells, brevity)
+        self._adopt(keys, lengths, positions)
+        return PackedPostings(keys.tobytes(), lengths.tobytes(), positions.tobytes())
 
-    def merge(self, live: NDArray[np.bool_] | None) -> PackedPostings:
-        """Fold the tail into the flat arrays, keeping only `live` positions if that is given."""
-        keys = np.frombuffer(self._packed.keys, _KEY)
-        starts = np.frombuffer(self._packed.starts, POSITION)
-        positions = np.frombuffer(self._packed.positions, POSITION)
 
-        ordered = sorted(self._tail)
-        entries = [self._tail[key] for key in ordered]
-        tail_keys = np.array(ordered, _KEY)
-        tail_counts = np.fromiter(map(len, entries), np.intp, len(entries)) // POSITION.itemsize
-        before = starts[keys.searchsorted(tail_keys, side="right")].repeat(tail_counts)
-        positions = np.insert(positions, before, np.frombuffer(b"".join(entries), POSITION))
+@inner
+def run_of(slots: LongRows, key: int) -> tuple[int, int]:
+    """Where the key's positions start and end in `cells`."""
+    return _bounds(slots[_slot_of(slots, key), 1])
 
-        all_keys = np.union1d(keys, tail_keys)
-        counts = np.zeros(len(all_keys), np.intp)
-        counts[all_keys.searchsorted(keys)] = np.diff(starts)
-        counts[all_keys.searchsorted(tail_keys)] += tail_counts
-        if live is not None and len(positions):
-            kept = live[positions]
-            counts = np.add.reduceat(kept, counts.cumsum() - counts, dtype=np.intp)
-            positions, all_keys, counts = positions[kept], all_keys[counts > 0], counts[counts > 0]
 
-        starts = np.append(0, counts.cumsum()).astype(POSITION)
-        self._adopt(PackedPostings(all_keys.tobytes(), starts.tobytes(), positions.tobytes()))
-        return self._packed
+@inner
+def _bounds(run: int) -> tuple[int, int]:
+    start = run >> _LENGTH_BITS
+    return start, start + (run & _LENGTH)
+
+
+@inner
+def _slot_of(slots: LongRows, key: int) -> int:
+    """The slot that has the key, or the empty one where it belongs."""
+    mask = len(slots) - 2
+    slot: int = key * slots[_HEAD, 0] >> 32 & mask
+    while slots[slot, 1] and slots[slot, 0] != key:
+        slot = slot + 1 & mask
+    return slot
+
+
+@inner
+def _put(slots: LongRows, key: int, run: int) -> None:
+    slot = _slot_of(slots, key)
+    slots[slot, 0], slots[slot, 1] = key, run
+
+
+@compiled
+def _table_of(keys: Longs, lengths: Ints, multiplier: int, size: int) -> LongRows:
+    slots = np.zeros((size + 1, 2), np.int64)
+    slots[_HEAD, 0] = multiplier
+    start = 0
+    for at in range(len(keys)):
+        _put(slots, keys[at], start << _LENGTH_BITS | lengths[at])
+        start += lengths[at]
+    slots[_HEAD, 1] = start << _LENGTH_BITS | len(keys)
+    return slots
+
+
+@compiled
+def _doubled(slots: LongRows) -> LongRows:
+    larger = np.zeros((2 * len(slots) - 1, 2), np.int64)
+    larger[_HEAD, 0], larger[_HEAD, 1] = slots[_HEAD, 0], slots[_HEAD, 1]
+    for slot in range(len(slots) - 1):
+        if slots[slot, 1]:
+            _put(larger, slots[slot, 0], slots[slot, 1])
+    return larger
+
+
+@compiled
+def _append(slots: LongRows, cells: Ints, position: int, keys: Longs) -> int:
+    """Stops where room runs out. A repeat skips the keys that were done."""
+    for key in keys:
+        start, end = run_of(slots, key)
+        if end and cells[end - 1] == position:
+            continue
+        length = end - start
+        if not length or cells[end] != _SPARE:
+            free, words = slots[_HEAD, 1] >> _LENGTH_BITS, slots[_HEAD, 1] & _LENGTH
+            room = 2 * length + 1
+            if not length and 4 * words >= 3 * len(slots):
+                return _NEEDS_SLOTS
+            if free + room >= len(cells):
+                return _NEEDS_CELLS
+            for at in range(room):
+                cells[free + at] = cells[start + at] if at < length else _SPARE
+            start = free
+            slots[_HEAD, 1] += (room << _LENGTH_BITS) + (length == 0)
+        cells[start + length] = position
+        _put(slots, key, start << _LENGTH_BITS | length + 1)
+    return _DONE
+
+
+@compiled
+def _gather(ordered: LongRows, cells: Ints, brevity: Floats) -> tuple[Longs, Ints, Ints]:
+    keys, lengths = np.empty(len(ordered), np.int64), np.empty(len(ordered), np.int32)
+    positions = np.empty(len(cells), np.int32)
+    words = total = 0
+    for slot in range(len(ordered)):
+        start, end = _bounds(ordered[slot, 1])
+        before = total
+        for at in range(start, end):
+            if brevity[cells[at]]:
+                positions[total] = cells[at]
+                total += 1
+        if total > before:
+            keys[words], lengths[words] = ordered[slot, 0], total - before
+            words += 1
+    return keys[:words], lengths[:words], positions[:total]

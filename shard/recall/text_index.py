@@ -1,31 +1,36 @@
 """Ranks short texts that stand alone, such as facts and episodes, by word and by meaning."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
-from memshard.shard.recall.corpus import PackedCorpus, Probe
+from memshard.shard.recall.compiled import Floats, Longs, Mask, compiled
+from memshard.shard.recall.corpus import PackedCorpus
 from memshard.shard.recall.index import (
+    EVERY_ROW,
+    KEYWORD_SEEDS,
+    NO_MASK,
+    NO_MIN_SCORE,
     Index,
     Ranked,
     as_score_parts,
-    best,
-    contenders,
     decode,
     encode,
+    enter,
+    is_allowed,
+    to_scores,
 )
 from memshard.shard.recall.lexicon import Lexicon, Query
-from memshard.shard.recall.vectors import Mask, pick
+from memshard.shard.recall.matching import chance_match
 
 # Puts a text on a par with a message that matches as well, which its conversation also lifts.
 _GAIN = 2.0
-# Up to these sizes a loop over the matches is quicker than the calls that arrays need.
-_FEW_ITEMS = 256
-_FEW_POSTING_BYTES = 4 * 32
 
 
 class TextIndex(Index):
+    __slots__ = ()
+
     def __init__(self, lexicon: Lexicon, packed: PackedCorpus | None = None) -> None:
         super().__init__(lexicon, packed or PackedCorpus())
 
@@ -50,34 +55,28 @@ class TextIndex(Index):
     ) -> Ranked:
         """Positions and scores, best first. Without `min_score`, unrelated texts are left out."""
         corpus = self._corpus
-        probe = corpus.probe(query)
-        is_few = corpus.items <= _FEW_ITEMS and sum(map(len, probe.holders)) <= _FEW_POSTING_BYTES
-        if is_few and min_score is None:
-            return best(self._few_related(probe, allowed), limit, None)
-
-        keywords = corpus.spread(probe)
-        eligible = corpus.eligible(allowed)
-        rows = None
-        if corpus.is_large:
-            rows = np.unique(corpus.seeds(probe, keywords, limit, eligible))
-        by_words, strengths = corpus.by_words(keywords, rows), corpus.by_meaning(probe, rows)
-        wanted = pick(eligible, rows)
-        if min_score is None:
-            wanted = wanted & np.logical_or(by_words, strengths >= corpus.chance_match())
-        strengths += by_words
-        strengths *= _GAIN
-        return best(contenders(strengths, wanted, rows, limit), limit, min_score)
+        is_large, is_filtered = corpus.is_large, allowed is not None
+        matches = corpus.match(query, query.framing, not is_large)
+        mask = NO_MASK if allowed is None else allowed
+        among = matches[0], matches[1], corpus.brevity, corpus.live_items, mask, is_filtered
+        rows = EVERY_ROW
+        if is_large:
+            by_words, _ = _rank(*among, EVERY_ROW, KEYWORD_SEEDS + limit, 0.0)
+            rows = np.union1d(by_words, corpus.nearest(query, matches, limit, allowed))
+            corpus.add_meaning(query, matches, rows)
+        least = NO_MIN_SCORE if min_score is None else min_score
+        positions, scores = _rank(*among, rows, limit, least)
+        return positions.tolist(), scores.tolist()
 
     def explain(self, query: Query, positions: Sequence[int]) -> list[dict[str, float]]:
         """For each position, the parts that add up to its score."""
-        corpus, rows = self._corpus, np.array(positions, np.intp)
-        probe = corpus.probe(query)
-        by_words = corpus.by_words(corpus.spread(probe), rows).tolist()
+        by_words, by_meaning, *_ = matches = self._corpus.match(query, query.framing, False)
+        self._corpus.add_meaning(query, matches, np.array(positions, np.int64))
         return [
-            as_score_parts({"keywords": _GAIN * words, "meaning": _GAIN * meaning})
-            for words, meaning in zip(
-                by_words, corpus.by_meaning(probe, rows).tolist(), strict=True
+            as_score_parts(
+                {"keywords": _GAIN * by_words.item(at), "meaning": _GAIN * by_meaning.item(at)}
             )
+            for at in positions
         ]
 
     def pack(self) -> bytes:
@@ -89,16 +88,30 @@ class TextIndex(Index):
         packed = decode(lexicon, data, PackedCorpus)
         return None if packed is None else cls(lexicon, packed)
 
-    def _few_related(self, probe: Probe, allowed: Mask | None) -> Iterable[tuple[float, int]]:
-        corpus = self._corpus
-        meaning = corpus.by_meaning(probe, None).tolist()
-        chance = corpus.chance_match()
-        worth = {position: 0.0 for position, match in enumerate(meaning) if match >= chance}
-        for holders, weight in zip(probe.holders, probe.weights, strict=True):
-            for position in memoryview(holders).cast("i"):
-                worth[position] = worth.get(position, 0.0) + weight
-        return [
-            (_GAIN * (words * corpus.brevity.item(position) + meaning[position]), position)
-            for position, words in worth.items()
-            if allowed is None or (position < len(allowed) and allowed[position])
-        ]
+
+@compiled
+def _rank(
+    by_words: Floats,
+    by_meaning: Floats,
+    brevity: Floats,
+    live_items: int,
+    allowed: Mask,
+    is_filtered: bool,
+    rows: Longs,
+    limit: int,
+    min_score: float,
+) -> tuple[Longs, Floats]:
+    least_meaning = chance_match(live_items) if min_score == NO_MIN_SCORE else 0.0
+    positions, strengths = np.empty(limit + 1, np.int64), np.full(limit + 1, np.float32(-1))
+    for at in range((len(rows) or len(by_words) - 1) - 1, -1, -1):
+        row = rows[at] if len(rows) else at
+        strength = np.float32(_GAIN) * (by_words[row] + by_meaning[row])
+        if (
+            strength > strengths[limit - 1]
+            and (by_words[row] or by_meaning[row] >= least_meaning)
+            and brevity[row]
+            and is_allowed(allowed, is_filtered, row)
+        ):
+            enter(positions, strengths, row, strength)
+    count = to_scores(strengths, min_score)
+    return positions[:count], strengths[:count]

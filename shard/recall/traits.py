@@ -10,8 +10,8 @@ import re
 import numpy as np
 
 from memshard.shard.recall import english
+from memshard.shard.recall.compiled import Floats
 from memshard.shard.recall.lexicon import Word
-from memshard.shard.recall.vectors import Floats
 from memshard.shard.recall.weights import FACTORS
 
 OPENS = 1  # starts its conversation, and someone else replied

@@ -1,30 +1,34 @@
-"""Unit vectors at one byte a dimension. FAISS scans them exactly, or proposes the nearest by HNSW.
+"""Unit vectors at one byte a dimension: scanned exactly, or the nearest proposed by FAISS's HNSW.
 
 A graph is never changed once it is in use, because adding beside a search crashes FAISS.
 """
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-_Item = TypeVar("_Item", bound=np.generic)
-Floats = NDArray[np.float32]
-Rows = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from memshard.shard.recall.compiled import (
+    Codes,
+    FloatRows,
+    Floats,
+    Longs,
+    Mask,
+    compiled,
+    inner,
+    vectorized,
+)
+
 # Runs in a thread, and returns what the owner of the index then runs to take up the result.
 BackgroundWork = Callable[[], Callable[[], None]]
-
-# Converted to floats a block at a time, so that the copy stays in the processor's cache.
-_SCAN_ROWS = 1024
 
 # Below this many items, scoring all of them is quicker than choosing candidates.
 GRAPH_ITEMS = 6000
 _GRAPH_STEP = 512
+_GRAPH_BATCH = 1024
 _GRAPH_LINKS = 16
 _GRAPH_BUILD_DEPTH = 64
 _GRAPH_LINK_BYTES = 4 * (2 * _GRAPH_LINKS + 5)
@@ -37,12 +41,7 @@ def grown(array: NDArray[Any], capacity: int) -> NDArray[Any]:
     return larger
 
 
-def pick(values: NDArray[_Item], rows: Rows | None) -> NDArray[_Item]:
-    """None stands for every row."""
-    return values if rows is None else values.take(rows)
-
-
-def highest(values: NDArray[Any], count: int) -> Rows:
+def highest(values: NDArray[Any], count: int) -> Longs:
     """Indices of the `count` highest values, in no order."""
     if len(values) <= count:
         return np.arange(len(values))
@@ -50,13 +49,11 @@ def highest(values: NDArray[Any], count: int) -> Rows:
 
 
 class Vectors:
-    __slots__ = ("_graph", "_promised", "_scale", "codes")
+    __slots__ = ("_promised", "codes", "graph")
 
-    def __init__(self, codes: NDArray[np.int8]) -> None:
+    def __init__(self, codes: Codes) -> None:
         self.codes = codes
-        # In many dimensions, no component of a unit vector comes near 1.
-        self._scale = 256 if codes.shape[1] >= 128 else 127
-        self._graph: Any = None
+        self.graph: Any = None
         self._promised = GRAPH_ITEMS - _GRAPH_STEP
 
     @property
@@ -65,46 +62,24 @@ class Vectors:
         return self.codes.nbytes + self._in_graph * row_bytes
 
     @property
-    def has_graph(self) -> bool:
-        return self._graph is not None
-
-    @property
     def _in_graph(self) -> int:
-        return self._graph.ntotal if self.has_graph else 0
+        return self.graph.ntotal if self.graph else 0
 
-    def _to_codes(self, vector: Floats) -> Floats:
-        scaled = vector * (self._scale / (math.sqrt(vector.dot(vector)) or 1.0))
-        codes: Floats = np.minimum(np.maximum(np.rint(scaled), -127), 127)
-        return codes
-
-    def put(self, position: int, vector: Floats) -> None:
-        self.codes[position] = self._to_codes(vector)
-
-    def cosines(self, query: Floats, rows: Rows | None = None) -> Floats:
-        """The cosine of `query`, of any length, with each of `rows` or with every row."""
-        codes = self.codes if rows is None else self.codes.take(rows, axis=0)
-        scan = _scanner(len(query)).scan
-        scale = 1 / (self._scale * math.sqrt(query.dot(query)) or 1.0)
-        if len(codes) <= _SCAN_ROWS:
-            return scan(codes, query, scale)
-        starts = range(0, len(codes), _SCAN_ROWS)
-        return np.concatenate([scan(codes[at : at + _SCAN_ROWS], query, scale) for at in starts])
-
-    def nearest(self, query: Floats, count: int, eligible: Mask | None, items: int) -> Rows:
+    def nearest(self, query: Floats, count: int, eligible: Mask | None, items: int) -> Longs:
         """About `count` eligible rows near `query`, from the graph and the rows added since."""
         # HNSW loses its way when most of the graph is filtered out.
-        if self.has_graph and (eligible is None or np.count_nonzero(eligible) * 4 >= items):
+        if self.graph and (eligible is None or np.count_nonzero(eligible) * 4 >= items):
             found, start = self._search_graph(query, count, eligible), self._in_graph
         else:
-            found, start = np.empty(0, np.intp), 0
+            found, start = np.empty(0, np.int64), 0
         unseen = np.arange(start, items)
         if eligible is not None:
             unseen = unseen[eligible[start:items]]
         if not len(unseen):
             return found
-        return np.concatenate([found, unseen[highest(self.cosines(query, unseen), count)]])
+        return np.concatenate([found, unseen[highest(cosines(self.codes, query, unseen), count)]])
 
-    def _search_graph(self, query: Floats, count: int, eligible: Mask | None) -> Rows:
+    def _search_graph(self, query: Floats, count: int, eligible: Mask | None) -> Longs:
         options = faiss.SearchParametersHNSW()
         options.efSearch = count
         if eligible is not None:
@@ -112,8 +87,9 @@ class Vectors:
             bitmap = np.packbits(eligible, bitorder="little")
             selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
             options.sel = selector
-        codes = self._to_codes(query)[None]
-        found: Rows = self._graph.search(codes, count, params=options)[1][0]
+        codes = np.empty((1, len(query)), np.int8)
+        put_sum(codes, 0, query[None])
+        found: Longs = self.graph.search(codes.astype(np.float32), count, params=options)[1][0]
         return found[found >= 0]
 
     def graph_work(self, items: int) -> BackgroundWork | None:
@@ -124,13 +100,13 @@ class Vectors:
 
         def build() -> Callable[[], None]:
             faiss.omp_set_num_threads(1)
-            graph = faiss.clone_index(self._graph) if self.has_graph else self._new_graph()
-            for start in range(graph.ntotal, items, _SCAN_ROWS):
-                graph.add(self.codes[start : min(start + _SCAN_ROWS, items)].astype(np.float32))
+            graph = faiss.clone_index(self.graph) if self.graph else self._new_graph()
+            for start in range(graph.ntotal, items, _GRAPH_BATCH):
+                graph.add(self.codes[start : min(start + _GRAPH_BATCH, items)].astype(np.float32))
 
             def swap() -> None:
                 if self._in_graph < graph.ntotal:
-                    self._graph = graph
+                    self.graph = graph
 
             return swap
 
@@ -148,29 +124,52 @@ class Vectors:
         return graph
 
 
-class _Scanner:
-    """An exact scan through buffers that are made once. For the event loop's thread alone.
-
-    Allocating a block for each scan costs more than the scan, since its pages fault in anew.
-    """
-
-    def __init__(self, dimensions: int) -> None:
-        self._block = np.empty((_SCAN_ROWS, dimensions), np.float32)
-        self._query = np.empty(dimensions, np.float32)
-        self._products = np.empty(_SCAN_ROWS, np.float32)
-        buffers = (self._products, self._query, self._block)
-        self._inner_products = partial(
-            faiss.fvec_inner_products_ny,  # type: ignore[attr-defined]
-            *map(faiss.swig_ptr, buffers),
-            dimensions,
-        )
-
-    def scan(self, codes: NDArray[np.int8], query: Floats, scale: float) -> Floats:
-        rows = len(codes)
-        self._query[:] = query
-        self._block[:rows] = codes
-        self._inner_products(rows)
-        return self._products[:rows] * scale
+@compiled
+def put_sum(codes: Codes, row: int, vectors: FloatRows) -> None:
+    """Store the direction of the vectors' sum."""
+    total = np.zeros(vectors.shape[1], np.float32)
+    for at in range(len(vectors)):
+        add_to(total, vectors[at], np.float32(1))
+    scale = _code_length(codes) / (math.sqrt(_dot(total, total)) or 1.0)
+    for at in range(codes.shape[1]):
+        codes[row, at] = min(max(np.rint(total[at] * scale), -127), 127)
 
 
-_scanner = cache(_Scanner)
+@compiled
+def cosines(codes: Codes, query: Floats, rows: Longs) -> Floats:
+    """The cosine of `query`, of any length, with each of `rows`."""
+    found, scale = np.empty(len(rows), np.float32), cosine_scale(codes, query)
+    for at in range(len(rows)):
+        found[at] = product(codes, rows[at], query) * scale
+    return found
+
+
+@inner
+def cosine_scale(codes: Codes, query: Floats) -> np.float32:
+    """What turns a `product` into a cosine."""
+    return np.float32(1 / (_code_length(codes) * math.sqrt(_dot(query, query)) or 1.0))
+
+
+@inner
+def product(codes: Codes, row: int, query: Floats) -> np.float32:
+    return _dot(codes[row], query)
+
+
+@vectorized
+def add_to(total: Floats, vector: Floats, weight: np.float32) -> None:
+    for at in range(min(len(total), len(vector))):
+        total[at] += weight * vector[at]
+
+
+@vectorized
+def _dot(one: NDArray[Any], other: Floats) -> np.float32:
+    total = np.float32(0)
+    for at in range(min(len(one), len(other))):
+        total += np.float32(one[at]) * other[at]
+    return total
+
+
+@inner
+def _code_length(codes: Codes) -> int:
+    # In many dimensions, no component of a unit vector comes near 1.
+    return 256 if codes.shape[1] >= 128 else 127

@@ -1,0 +1,180 @@
+"""A message's strength as part of its conversation.
+
+    strength = (own match + weighted matches of its context) x factors for what kind it is
+
+Factors only scale, so a message that nothing connects to the query stays near zero whoever said
+it. Search, explanation and fitting all read the same matches.
+"""
+
+import numpy as np
+
+from memshard.shard.recall.compiled import (
+    Bits,
+    FloatRows,
+    Floats,
+    IntRows,
+    Ints,
+    Longs,
+    Mask,
+    compiled,
+    inner,
+)
+from memshard.shard.recall.dialogue import CONVERSATION, DAY, SPEAKER, around
+from memshard.shard.recall.index import NO_MIN_SCORE, enter, is_allowed, to_scores
+from memshard.shard.recall.matching import chance_match
+from memshard.shard.recall.weights import CONTEXT, FACTORS
+
+# In the order of `_matches`, each with what it counts towards the floor. What lies further off
+# never makes a message relevant by itself.
+MATCHES = {
+    "own": 1.0,
+    "question_before": 0.6,
+    "own_previous_turn": 0.0,
+    "reply": 0.4,
+    "conversation": 0.0,
+    "words_nearby": 0.0,
+    "date_match": 1.0,
+}
+_WEIGHTS = np.array([CONTEXT.get(name, 1) for name in MATCHES], np.float32)
+_TOWARDS_FLOOR = np.array([*MATCHES.values()], np.float32)
+# By default a message needs this much match to be returned.
+_FLOOR = 0.15
+# A message under the floor is seen only with `min_score`, and must not pass that on its
+# conversation's merit.
+UNRELATED_FACTOR = 0.3
+_DATE_FACTOR = FACTORS["date"]
+# People tell of a day shortly before it, or up to a week later.
+_DAYS_BEFORE, _DAYS_AFTER = 2, 7
+NO_PERIOD = 2**40, 0
+
+_Matches = tuple[np.float32, ...]
+
+
+@compiled
+def rank(
+    by_words: Floats,
+    by_meaning: Floats,
+    held: Bits,
+    worth: Floats,
+    table: IntRows,
+    conversations: int,
+    first_day: int,
+    last_day: int,
+    by_traits: Floats,
+    by_speaker: Floats,
+    brevity: Floats,
+    live_items: int,
+    allowed: Mask,
+    is_filtered: bool,
+    rows: Longs,
+    limit: int,
+    min_score: float,
+) -> tuple[Longs, Floats]:
+    own, best_of = np.zeros(len(by_words), np.float32), np.zeros(conversations, np.float32)
+    best = _fill_own(own, best_of, by_words, by_meaning, table)
+    positions, strengths = np.empty(limit + 1, np.int64), np.full(limit + 1, np.float32(-1))
+    has_lead = len(worth) > 1 or first_day <= last_day or best >= chance_match(live_items)
+    if min_score == NO_MIN_SCORE and not has_lead:
+        return positions[:0], strengths[:0]
+    for at in range((len(rows) or len(own) - 1) - 1, -1, -1):
+        row = rows[at] if len(rows) else at
+        matches, bits = _matches(own, best_of, held, worth, table, first_day, last_day, row)
+        strength = _mix(matches, _WEIGHTS) * by_traits[bits]
+        if len(by_speaker):
+            strength *= by_speaker[table[row, SPEAKER]]
+        if _is_near(table[row, DAY], first_day, last_day):
+            strength *= np.float32(_DATE_FACTOR)
+        if strength <= strengths[limit - 1]:
+            continue
+        if _mix(matches, _TOWARDS_FLOOR) < _FLOOR:
+            if min_score == NO_MIN_SCORE:
+                continue
+            strength *= np.float32(UNRELATED_FACTOR)
+        if brevity[row] and is_allowed(allowed, is_filtered, row):
+            enter(positions, strengths, row, strength)
+    count = to_scores(strengths, min_score)
+    return positions[:count], strengths[:count]
+
+
+@compiled
+def signals(
+    by_words: Floats,
+    by_meaning: Floats,
+    held: Bits,
+    worth: Floats,
+    table: IntRows,
+    conversations: int,
+    first_day: int,
+    last_day: int,
+) -> tuple[FloatRows, Ints, Mask]:
+    """For every message: each of MATCHES, its traits, and whether it is unrelated."""
+    own, best_of = np.zeros(len(by_words), np.float32), np.zeros(conversations, np.float32)
+    _fill_own(own, best_of, by_words, by_meaning, table)
+    count = len(own) - 1
+    found = np.empty((len(_WEIGHTS), count), np.float32)
+    traits, unrelated = np.empty(count, np.int32), np.empty(count, np.bool_)
+    for row in range(count):
+        matches, traits[row] = _matches(own, best_of, held, worth, table, first_day, last_day, row)
+        unrelated[row] = _mix(matches, _TOWARDS_FLOOR) < _FLOOR
+        for at in range(len(matches)):
+            found[at, row] = matches[at]
+    return found, traits, unrelated
+
+
+@compiled
+def near_period(table: IntRows, items: int, first_day: int, last_day: int) -> Mask:
+    near = np.empty(items, np.bool_)
+    for row in range(items):
+        near[row] = _is_near(table[row, DAY], first_day, last_day)
+    return near
+
+
+@inner
+def _fill_own(
+    own: Floats, best_of: Floats, by_words: Floats, by_meaning: Floats, table: IntRows
+) -> np.float32:
+    """Each message's own match, and the best of each conversation. Returns the best of all."""
+    best = np.float32(0)
+    for row in range(len(own) - 1):
+        own[row] = match = by_words[row] + by_meaning[row]
+        conversation = table[row, CONVERSATION]
+        if match > best_of[conversation]:
+            best_of[conversation] = match
+            best = max(best, match)
+    return best
+
+
+@inner
+def _matches(
+    own: Floats,
+    best_of: Floats,
+    held: Bits,
+    worth: Floats,
+    table: IntRows,
+    first_day: int,
+    last_day: int,
+    row: int,
+) -> tuple[_Matches, int]:
+    heard, asked, earlier, reply, bits = around(table, row)
+    return (
+        own[row],
+        own[asked],
+        own[earlier],
+        own[reply],
+        best_of[table[row, CONVERSATION]],
+        worth[held[earlier] | held[heard] | held[row] | held[reply]],
+        np.float32(first_day <= table[row, DAY] <= last_day),
+    ), bits
+
+
+@inner
+def _mix(matches: _Matches, weights: Floats) -> np.float32:
+    total = np.float32(0)
+    for at in range(len(matches)):
+        total += matches[at] * weights[at]
+    return total
+
+
+@inner
+def _is_near(day: int, first_day: int, last_day: int) -> bool:
+    return first_day - _DAYS_BEFORE <= day <= last_day + _DAYS_AFTER
