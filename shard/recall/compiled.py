@@ -1,4 +1,4 @@
-"""Loops over arrays, compiled by Numba. On a few hundred rows NumPy's calls cost more than its work.
+"""Loops compiled by Numba. On a few hundred rows, NumPy's calls cost more than its work.
 
 Each entry point is compiled once, for the types that it is annotated with, so no call ever waits
 for the compiler. Indices are checked unless a function says otherwise.
@@ -29,7 +29,7 @@ IntRows = Annotated[NDArray[np.int32], types.int32[:, ::1]]
 Longs = Annotated[NDArray[np.int64], types.int64[::1]]
 LongRows = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 
-_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_PLAIN = {hint: numba.typeof(hint()) for hint in (int, float, bool, bytes)}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "boundscheck": True}
 # Counting references to the arrays that these are passed would cost five times their work.
 _INNER_OPTIONS = _OPTIONS | {"forceinline": True, "_nrt": False}
@@ -40,7 +40,7 @@ def compiled(function: _Function) -> _Function:
     """An entry point. It can be called once `compile_all` has run."""
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
-    signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+    signature = tuple(_PLAIN.get(hint) or hint.__metadata__[0] for hint in hints.values())
     # Numba names cached code after the function, and misses changes to the files that it uses.
     function.__qualname__ += f"_{_sources_digest()}"
     dispatcher = numba.njit(**_OPTIONS)(function)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from memshard.shard.recall.compiled import FloatRows, Floats, Longs, Mask
-from memshard.shard.recall.lexicon import DIMENSIONS, Embedding, Lexicon, Query, Word
+from memshard.shard.recall.compiled import Codes, FloatRows, Floats, Longs, Mask, compiled
+from memshard.shard.recall.lexicon import DIMENSIONS, RECORD, Embedding, Lexicon, Query, Word
 from memshard.shard.recall.matching import Matches, match
 from memshard.shard.recall.postings import PackedPostings, Postings
-from memshard.shard.recall.vectors import BackgroundWork, Vectors, cosines, grown, put_sum
+from memshard.shard.recall.vectors import BackgroundWork, Vectors, add_to, cosines, grown, put
 
 # How the two matches by meaning are mixed, for an item that has an optional model's vector.
 _STATIC_SHARE, _MODEL_SHARE = 0.5, 0.7
@@ -82,8 +82,8 @@ class Corpus:
         """Whether to score chosen candidates instead of every row."""
         return self._vectors.graph is not None
 
-    def add(self, words: list[Word]) -> list[Word]:
-        """Index the next item. Returns its distinct words that carry meaning, now with vectors."""
+    def add(self, words: list[Word]) -> float:
+        """Index the next item. Returns how specific its words are."""
         position = self.items
         self.items += 1
         if self.items == len(self.brevity):
@@ -91,10 +91,10 @@ class Corpus:
         distinct = {word.key: word for word in words}
         self._postings.add(position, np.fromiter(distinct, np.int64, len(distinct)))
         meaningful = [word for word in distinct.values() if not word.is_stop][:_EMBEDDED_WORDS]
-        put_sum(self._vectors.codes, position, self._lexicon.vectors(meaningful))
-        self.brevity[position] = (20 / (min(len(meaningful), _LONGEST_PENALIZED) + 5)) ** 0.2
         self.live_items += 1
-        return meaningful
+        return _store(
+            self._vectors.codes, self.brevity, position, self._lexicon.records(meaningful)
+        )
 
     def remove(self, position: int) -> bool:
         """Returns whether the item was still there."""
@@ -133,11 +133,11 @@ class Corpus:
             model = self._model = _Model(identity, Vectors(codes), 0)
         for position, vector in zip(positions, vectors, strict=True):
             if self.brevity[position]:
-                put_sum(model.vectors.codes, position, np.array([vector], np.float32))
+                put(model.vectors.codes, position, np.array(vector, np.float32))
             model.items = max(model.items, position + 1)
 
-    def match(self, query: Query, muted: Mask, with_meaning: bool) -> Matches:
-        """Without meaning, `add_meaning` fills that in for chosen rows."""
+    def match(self, query: Query, muted: Longs, with_meaning: bool) -> Matches:
+        """`muted` has spellings. Without meaning, `add_meaning` fills that in for chosen rows."""
         postings = self._postings
         matches = match(
             postings.slots,
@@ -146,8 +146,8 @@ class Corpus:
             self._vectors.codes,
             self.items,
             self.live_items,
-            query.keys,
-            query.vectors,
+            query.records,
+            len(query.sought),
             muted,
             with_meaning and not query.embedding,
         )
@@ -185,3 +185,15 @@ class Corpus:
         self._vectors.codes = grown(self._vectors.codes, capacity)
         if self._model:
             self._model.vectors.codes = grown(self._model.vectors.codes, capacity)
+
+
+@compiled
+def _store(codes: Codes, brevity: Floats, position: int, records: bytes) -> float:
+    words = np.frombuffer(records, RECORD)
+    total, specificity = np.zeros(DIMENSIONS, np.float32), 0.0
+    for word in words:
+        add_to(total, word["vector"], np.float32(1))
+        specificity += word["specificity"]
+    put(codes, position, total)
+    brevity[position] = (20 / (min(len(words), _LONGEST_PENALIZED) + 5)) ** 0.2
+    return specificity / (len(words) + 3)

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from memshard.shard.recall import traits
-from memshard.shard.recall.compiled import Floats, IntRows, inner
+from memshard.shard.recall.compiled import IntRows, Longs, inner
 from memshard.shard.recall.lexicon import Lexicon
-from memshard.shard.recall.weights import FACTORS
+from memshard.shard.recall.vectors import grown
 
 # Columns of `Dialogue.table`, which has a row for each message. The first two hold positions.
 PREVIOUS, NEXT, CONVERSATION, SPEAKER, TRAITS, DAY = range(6)
@@ -38,6 +38,7 @@ class Dialogue:
         "_text_bytes",
         "latest",
         "named",
+        "names",
         "table",
     )
 
@@ -45,7 +46,8 @@ class Dialogue:
         self.table: IntRows = np.frombuffer(packed.table, "<i4").reshape(-1, _BLANK.size)
         self.reserve(capacity)
         self.latest = packed.latest  # each conversation's last live position
-        self.named: dict[str, list[int]] = {}  # first word of a name, to its speakers
+        self.named: dict[str, int] = {}  # first word of a name, to how many speakers have it
+        self.names: Longs = np.zeros(len(packed.speakers), np.int64)  # by speaker: its hash, or 0
         self._lexicon = lexicon
         self._conversations = packed.conversations
         self._speakers = [(role, name) for role, name, _ in packed.speakers]
@@ -60,13 +62,6 @@ class Dialogue:
     def nbytes(self) -> int:
         entries = len(self.latest) + 3 * len(self._speakers)
         return self.table.nbytes + _ENTRY_BYTES * entries + self._text_bytes
-
-    def favouring(self, name: str) -> Floats:
-        """A factor for each speaker, for a query that is about those who go by this name."""
-        factors = [1.0] * len(self._speakers)
-        for voice in self.named[name]:
-            factors[voice] = FACTORS["speaker"]
-        return np.array(factors, np.float32)
 
     def reserve(self, capacity: int) -> None:
         table = _BLANK.repeat(capacity, axis=0)
@@ -84,6 +79,8 @@ class Dialogue:
         if voice == len(self._speakers):
             self._speakers.append(speaker)
             self._spoken.append(0)
+            if voice == len(self.names):
+                self.names = grown(self.names, 2 * voice + 2)
         self._count_spoken(voice, 1)
         previous, self.latest[thread] = self.latest[thread], position
         self.table[position] = previous, NONE, thread, voice, bits, day
@@ -124,12 +121,10 @@ class Dialogue:
         # One letter or character is too little to tell that a query means this speaker.
         if not words or words[0].is_stop or len(key := words[0].text) < 2:
             return
-        if was_silent:
-            self.named.setdefault(key, []).append(voice)
-        else:
-            self.named[key].remove(voice)
-            if not self.named[key]:
-                del self.named[key]
+        self.names[voice] = hash(key) if was_silent else 0
+        self.named[key] = self.named.get(key, 0) + (1 if was_silent else -1)
+        if not self.named[key]:
+            del self.named[key]
 
 
 @inner

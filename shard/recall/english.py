@@ -48,7 +48,7 @@ COUNTS = {
     "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10, "eleven": 11, "twelve": 12,
 }  # fmt: skip
 
-CUE_WORDS = {
+_CUE_WORDS = {
     FIRST_PERSON: _words("i i'd i'm i've me mine my myself our ours we we're we've"),
     SECOND_PERSON: _words("you you'd you'll you're you've your yours"),
     TIME: _words(f"""
@@ -65,6 +65,10 @@ CUE_WORDS = {
         according currently describe kind kinds likely mention mentioned recently remember remind
         said say sort tell told type types
     """),
+}
+CUES = {
+    word: sum(cue for cue, words in _CUE_WORDS.items() if word in words)
+    for word in frozenset().union(*_CUE_WORDS.values())
 }
 AMOUNT_WORDS = _words("far long many much often old")
 

@@ -37,6 +37,8 @@ def split_chunk(chunk: str) -> tuple[list[str], list[str]]:
 
     A phrase makes the exact spelling count: `wc-7710-041` beats a text with the same parts apart.
     """
+    if (bare := chunk.strip(_EDGE_PUNCTUATION)).isalpha() and bare.isascii():
+        return [bare.lower()], []
     folded = fold(chunk)
     words: list[str] = []
     phrases: list[str] = []

@@ -7,6 +7,7 @@ fall back to the network, so it is never imported.
 import hashlib
 import importlib.metadata
 import math
+import struct
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,8 +21,9 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from memshard.shard.recall import english
-from memshard.shard.recall.compiled import FloatRows, Longs, Mask, compile_all
+from memshard.shard.recall.compiled import FloatRows, Floats, compile_all, compiled
 from memshard.shard.recall.folding import split_chunk
+from memshard.shard.recall.vectors import add_to, dot
 
 # The table was trained so that its leading columns work alone; 128 rank as well as all 256.
 DIMENSIONS = 128
@@ -44,6 +46,18 @@ _LONGEST_TOKENIZED = 2048
 # A longer query is read at both ends, where people put the question.
 _QUERY_END_CHARS = 2048
 
+# A word as compiled code reads it.
+RECORD = np.dtype(
+    [
+        ("key", "i8"),
+        ("spelling", "i8"),  # `hash` of the text, so of no use in another process
+        ("cues", "i4"),
+        ("specificity", "f4"),  # the length of its table rows' sum, which grows with its meaning
+        ("vector", "f4", DIMENSIONS),
+    ]
+)
+_RECORD_HEAD = struct.Struct("=qqif")
+
 _Value = TypeVar("_Value")
 
 
@@ -54,9 +68,7 @@ class Word:
     key: int  # of the stem, the same in every process
     is_stop: bool
     cues: int
-    # Filled by `Lexicon.vectors`, as most words of a huge text never need them.
-    vector: bytes = b""  # float32
-    specificity: float = 0.0  # the length of its table rows' sum, which grows with its meaning
+    record: bytes = b""  # a RECORD, made on demand: most words of a huge text never need one
 
 
 class Embedding(NamedTuple):
@@ -69,13 +81,14 @@ class Embedding(NamedTuple):
 @dataclass(slots=True)
 class Query:
     words: list[str]  # folded and in order, stop words included
-    terms: list[str]  # distinct stems, without stop words
-    sought: list[Word]  # what is matched: the terms, or the stop words if there is nothing else
-    keys: Longs  # of the sought words, then of words that an answer may use instead
+    sought: list[Word]  # one for each stem, without stop words unless there is nothing else
+    records: bytes  # of the sought words, then of words that an answer may use instead
     cues: int
-    vectors: FloatRows  # a row for each sought word
-    framing: Mask  # which sought words only frame the question
     embedding: Embedding | None = None
+
+    @property
+    def terms(self) -> list[str]:
+        return [word.stem for word in self.sought if not word.is_stop]
 
 
 class _Cache(dict[str, _Value]):
@@ -146,21 +159,16 @@ class Lexicon:
                 words.append(word.text)
             if not word.is_stop:
                 terms[word.stem] = word
-        if "how" in words[:-1] and words[words.index("how") + 1] in english.AMOUNT_WORDS:
+        if "how" in words and _asks_amount(words):
             cues |= english.AMOUNT
-        sought = list((terms or {word.stem: word for word in analysed}).values())
-        keys = [word.key for word in sought]
+        matched = sought = list((terms or {word.stem: word for word in analysed}).values())
         if not self._answer_words.keys().isdisjoint(terms):
-            answers = [word for stem in terms for word in self._answer_words.get(stem, ())]
-            keys += {word.key: None for word in answers if word.stem not in terms}
-        framing = np.array([word.cues & english.FRAMING for word in sought], np.bool_)
-        vectors = self.vectors(sought)
-        return Query(words, list(terms), sought, np.array(keys, np.int64), cues, vectors, framing)
+            answers = {w.stem: w for stem in terms for w in self._answer_words.get(stem, ())}
+            matched = sought + [word for word in answers.values() if word.stem not in terms]
+        return Query(words, sought, self.records(matched), cues)
 
-    def vectors(self, words: list[Word]) -> FloatRows:
-        """One row a word."""
-        joined = bytearray().join([word.vector or self._embed(word) for word in words])
-        return np.ndarray((len(words), DIMENSIONS), np.float32, joined)
+    def records(self, words: list[Word]) -> bytes:
+        return b"".join([word.record or self._new_record(word) for word in words])
 
     def count_tokens(self, text: str) -> int:
         """Llama 2's count, which newer tokenizers seldom exceed, and at least a quarter of `len`.
@@ -172,11 +180,11 @@ class Lexicon:
 
     def _new_chunk(self, chunk: str) -> tuple[Word, ...]:
         words, phrases = split_chunk(chunk)
-        # A phrase with no words is bare punctuation, which is worth as little as a stop word.
-        return (
-            *map(self._words.__getitem__, words),
-            *[Word("", phrase, _key(phrase), not words, 0, _NO_MEANING) for phrase in phrases],
-        )
+        found = list(map(self._words.__getitem__, words))
+        for phrase in phrases:
+            # A phrase with no words is bare punctuation, which is worth as little as a stop word.
+            found.append(Word("", phrase, _key(phrase), not words, 0))
+        return tuple(found)
 
     def _new_word(self, text: str) -> Word:
         is_stop = text in english.STOP_WORDS
@@ -184,7 +192,7 @@ class Lexicon:
         if not is_stop and len(text) <= _LONGEST_CACHED and text.isalpha():
             with self._stemmer_lock:
                 stem = self._stemmer.stemWord(english.BASE_FORMS.get(text, text))
-        cues = sum(cue for cue, words in english.CUE_WORDS.items() if text in words)
+        cues = english.CUES.get(text, 0)
         if text[0].isdigit():
             cues |= english.NUMBER | (english.CALENDAR if len(text) == 4 else 0)
         elif text.endswith("ed") or text in english.BASE_FORMS:
@@ -192,15 +200,16 @@ class Lexicon:
         # The space keeps "will" apart from the stem of "willing".
         return Word(text, stem, _key(f" {stem}" if is_stop else stem), is_stop, cues)
 
-    def _embed(self, word: Word) -> bytes:
+    def _new_record(self, word: Word) -> bytes:
         # The table knows "Spain" as one token, but "spain" only in meaningless pieces.
         text = word.text[:_LONGEST_CACHED]
-        rows = self._table[min(self._token_ids(text), self._token_ids(text.capitalize()), key=len)]
-        vector: NDArray[np.float32] = rows.sum(axis=0, dtype=np.float32)
-        word.specificity = math.sqrt(vector.dot(vector))
-        vector *= word.specificity**_SPECIFICITY_POWER
-        word.vector = vector.tobytes()
-        return word.vector
+        tokens = self._token_ids(text) if text else []
+        if len(tokens) > 1:
+            tokens = min(tokens, self._token_ids(text.capitalize()), key=len)
+        vector = _vector_of(self._table.take(tokens, axis=0).astype(np.float32))
+        head = _RECORD_HEAD.pack(word.key, hash(word.text), word.cues, vector[-1])
+        word.record = head + vector[:-1].tobytes()
+        return word.record
 
     def _new_token_count(self, chunk: str) -> int:
         encoded = chunk.encode(errors="replace")
@@ -215,7 +224,21 @@ class Lexicon:
         return encoding.ids
 
 
-_NO_MEANING = bytes(4 * DIMENSIONS)
+@compiled
+def _vector_of(rows: FloatRows) -> Floats:
+    """A word's vector from the table's rows for its tokens, followed by its specificity."""
+    vector = np.zeros(DIMENSIONS + 1, np.float32)
+    for at in range(len(rows)):
+        add_to(vector, rows[at], np.float32(1))
+    specificity = math.sqrt(dot(vector, vector))
+    add_to(vector, vector, np.float32(specificity**_SPECIFICITY_POWER - 1))
+    vector[-1] = specificity
+    return vector
+
+
+def _asks_amount(words: list[str]) -> bool:
+    after = words.index("how") + 1
+    return after < len(words) and words[after] in english.AMOUNT_WORDS
 
 
 def _key(stem: str) -> int:

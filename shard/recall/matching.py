@@ -10,15 +10,15 @@ import numpy as np
 from memshard.shard.recall.compiled import (
     Bits,
     Codes,
-    FloatRows,
     Floats,
     Ints,
     LongRows,
     Longs,
-    Mask,
     compiled,
     inner,
 )
+from memshard.shard.recall.english import FRAMING
+from memshard.shard.recall.lexicon import DIMENSIONS, RECORD
 from memshard.shard.recall.postings import run_of
 from memshard.shard.recall.vectors import add_to, cosine_scale, product
 
@@ -50,31 +50,32 @@ def match(
     codes: Codes,
     items: int,
     live_items: int,
-    keys: Longs,
-    vectors: FloatRows,
-    muted: Mask,
+    records: bytes,
+    own_words: int,
+    muted: Longs,
     with_meaning: bool,
 ) -> Matches:
-    """The first keys are the query's own words, which `vectors` and `muted` describe."""
+    """The records after the query's own words are of related ones."""
+    words = np.frombuffer(records, RECORD)
     total = live_items + _UNSEEN_ITEMS
-    query, weights = np.zeros(vectors.shape[1], np.float32), np.zeros(len(keys), np.float32)
+    query, weights = np.zeros(DIMENSIONS, np.float32), np.zeros(len(words), np.float32)
     whole, gain = 0.0, 1 / _MUTED_WEIGHT
-    for word in range(len(keys)):
-        start, end = run_of(slots, keys[word])
+    for word in range(len(words)):
+        start, end = run_of(slots, words[word]["key"])
         holders = end - start
         if live_items < items:
             for at in range(start, end):
                 holders -= not brevity[cells[at]]
         rarity = math.log(total / (holders + 0.5)) * (1 if holders else _ABSENT_WEIGHT)
-        if word >= len(muted):
+        if word >= own_words:
             rarity *= _RELATED_WEIGHT
         else:
-            if muted[word]:
+            if words[word]["cues"] & FRAMING or _is_among(words[word]["spelling"], muted):
                 rarity *= _MUTED_WEIGHT
             else:
                 # Words are muted only in favour of others.
                 gain = 1.0
-            add_to(query, vectors[word], np.float32(rarity))
+            add_to(query, words[word]["vector"], np.float32(rarity))
             whole += rarity
         if holders:
             weights[word] = rarity
@@ -83,7 +84,7 @@ def match(
     by_words, held = np.zeros(items + 1, np.float32), np.zeros(items + 1, np.uint8)
     worth, sets = np.zeros(1 << _WORD_BITS, np.float32), 1
     # The rarest words come first, to get their bits. A word that is done loses its weight.
-    for turn in range(-_WORD_BITS, len(keys)):
+    for turn in range(-_WORD_BITS, len(words)):
         word = _heaviest(weights) if turn < 0 else turn
         if word < 0 or not weights[word]:
             continue
@@ -92,7 +93,7 @@ def match(
         for others in range(bit):
             worth[bit + others] = worth[others] + weight
         sets += bit
-        start, end = run_of(slots, keys[word])
+        start, end = run_of(slots, words[word]["key"])
         for at in range(start, end):
             position = cells[at]
             if brevity[position]:
@@ -119,3 +120,11 @@ def _heaviest(weights: Floats) -> int:
         if weights[at] > most:
             best, most = at, weights[at]
     return best
+
+
+@inner
+def _is_among(spelling: int, spellings: Longs) -> bool:
+    found = False
+    for at in range(len(spellings)):
+        found |= spellings[at] == spelling
+    return found

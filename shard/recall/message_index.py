@@ -1,4 +1,4 @@
-"""Finds messages: reads who and when a query asks about, chooses candidates, and has them scored."""
+"""Finds messages: reads who and when a query asks about, and chooses the candidates to score."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,6 @@ from memshard.shard.recall.periods import Period, day_number, is_date_word, name
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
 _FACTORS = FACTORS | {"unrelated": message_scores.UNRELATED_FACTOR}
-_NO_SPEAKER: Floats = np.empty(0, np.float32)
 _CONTEXT_TURNS = 2
 
 
@@ -89,7 +88,7 @@ class MessageIndex(Index):
         corpus, table = self._corpus, self._dialogue.table
         # Candidates chosen under a filter would miss the context that it leaves out.
         is_large = corpus.is_large and allowed is None
-        muted, by_speaker, period = self._read(query, now)
+        muted, subject, period = self._read(query, now)
         matches = corpus.match(query, muted, not is_large)
         among = (
             *matches[:4],
@@ -97,7 +96,8 @@ class MessageIndex(Index):
             len(self._dialogue.latest),
             *period,
             traits.factor_table(query.cues & traits.QUERY_CUES),
-            by_speaker,
+            self._dialogue.names,
+            subject,
             corpus.brevity,
             corpus.live_items,
             NO_MASK if allowed is None else allowed,
@@ -135,7 +135,7 @@ class MessageIndex(Index):
 
     def signals(self, query: Query, *, now: float) -> Signals:
         table, items = self._dialogue.table, self._corpus.items
-        muted, by_speaker, period = self._read(query, now)
+        muted, subject, period = self._read(query, now)
         by_words, by_meaning, held, worth, _ = self._corpus.match(query, muted, True)
         found, bits, unrelated = message_scores.signals(
             by_words, by_meaning, held, worth, table, len(self._dialogue.latest), *period
@@ -144,8 +144,8 @@ class MessageIndex(Index):
         matches |= zip(message_scores.MATCHES, found, strict=True)
         del matches["own"]
         factors = {name: bits & trait > 0 for name, trait in traits.signals_for(query.cues).items()}
-        if len(by_speaker):
-            factors["speaker"] = by_speaker[table[:items, dialogue.SPEAKER]] != 1
+        if subject:
+            factors["speaker"] = self._dialogue.names[table[:items, dialogue.SPEAKER]] == subject
         if period != NO_PERIOD:
             factors["date"] = near_period(table, items, *period)
         return Signals(matches, factors | {"unrelated": unrelated})
@@ -159,23 +159,20 @@ class MessageIndex(Index):
         packed = decode(lexicon, data, _Packed)
         return None if packed is None else cls(lexicon, packed)
 
-    def _read(self, query: Query, now: float) -> tuple[Mask, Floats, Period]:
-        """Which of the query's words to mute, a factor for each speaker, and the period named."""
-        named, muted, by_speaker = self._dialogue.named, query.framing, _NO_SPEAKER
-        for at, word in enumerate(query.sought if named else ()):
-            if word.text in named:
-                # The first name in a query is usually its subject.
-                if by_speaker is _NO_SPEAKER:
-                    muted, by_speaker = muted.copy(), self._dialogue.favouring(word.text)
-                muted[at] = True
+    def _read(self, query: Query, now: float) -> tuple[Longs, int, Period]:
+        """The spellings to mute, that of the speaker asked about or 0, and the period named."""
+        names, named = self._dialogue.names, self._dialogue.named
+        # The first name in a query is usually its subject.
+        first = next(filter(named.__contains__, query.words), None) if named else None
+        subject = hash(first) if first else 0
         if (
             query.cues & english.CALENDAR
             and (period := named_period(query.words, now))
             and near_period(self._dialogue.table, self._corpus.items, *period).any()
         ):
-            dated = np.array([is_date_word(word.text) for word in query.sought], np.bool_)
-            return muted | dated, by_speaker, period
-        return muted, by_speaker, NO_PERIOD
+            dated = [hash(word.text) for word in query.sought if is_date_word(word.text)]
+            return np.concatenate((names, np.array(dated, np.int64))), subject, period
+        return names, subject, NO_PERIOD
 
     def _with_context(self, seeds: Longs) -> Longs:
         """The seeds, and every message that has one of them as context, in order."""

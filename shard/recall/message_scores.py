@@ -42,7 +42,7 @@ _FLOOR = 0.15
 # A message under the floor is seen only with `min_score`, and must not pass that on its
 # conversation's merit.
 UNRELATED_FACTOR = 0.3
-_DATE_FACTOR = FACTORS["date"]
+_DATE_FACTOR, _SPEAKER_FACTOR = FACTORS["date"], FACTORS["speaker"]
 # People tell of a day shortly before it, or up to a week later.
 _DAYS_BEFORE, _DAYS_AFTER = 2, 7
 NO_PERIOD = 2**40, 0
@@ -61,7 +61,8 @@ def rank(
     first_day: int,
     last_day: int,
     by_traits: Floats,
-    by_speaker: Floats,
+    names: Longs,
+    subject: int,
     brevity: Floats,
     live_items: int,
     allowed: Mask,
@@ -80,8 +81,8 @@ def rank(
         row = rows[at] if len(rows) else at
         matches, bits = _matches(own, best_of, held, worth, table, first_day, last_day, row)
         strength = _mix(matches, _WEIGHTS) * by_traits[bits]
-        if len(by_speaker):
-            strength *= by_speaker[table[row, SPEAKER]]
+        if subject and names[table[row, SPEAKER]] == subject:
+            strength *= np.float32(_SPEAKER_FACTOR)
         if _is_near(table[row, DAY], first_day, last_day):
             strength *= np.float32(_DATE_FACTOR)
         if strength <= strengths[limit - 1]:

@@ -6,7 +6,6 @@ and a row followed by a score field is that item with its score.
 
 import struct
 from collections.abc import Iterable
-from operator import attrgetter
 
 from memshard.protos import limits
 from memshard.protos import memory_pb2 as pb
@@ -14,7 +13,7 @@ from memshard.protos.internal_pb2 import SplicedRecall
 from memshard.shard.recall.context import Shown
 
 _SCORE = struct.Struct("<f")
-_WIRE = attrgetter("wire")
+_pack_score = _SCORE.pack
 # Messages, facts and episodes keep `score` under the same field number.
 _ANY_SCORE = pb.Message(score=1).SerializeToString()
 
@@ -27,9 +26,10 @@ def scored(field: str, row: bytes) -> bytes:
 
 
 def join(rest: bytes, items: list[Shown], scores: Iterable[float]) -> bytes:
-    parts = [rest] * (2 * len(items) + 1)
-    parts[1::2] = map(_WIRE, items)
-    parts[2::2] = map(_SCORE.pack, scores)
+    parts = [rest]
+    for shown, score in zip(items, scores):  # noqa: B905
+        parts.append(shown.wire)
+        parts.append(_pack_score(score))
     data = b"".join(parts)
     return data if len(data) <= limits.REPLY_BYTES else _shrink(SplicedRecall.FromString(data))
 

@@ -26,6 +26,7 @@ from memshard.shard.recall.matching import chance_match
 
 # Puts a text on a par with a message that matches as well, which its conversation also lifts.
 _GAIN = 2.0
+_NOTHING_MUTED: Longs = np.empty(0, np.int64)
 
 
 class TextIndex(Index):
@@ -56,7 +57,7 @@ class TextIndex(Index):
         """Positions and scores, best first. Without `min_score`, unrelated texts are left out."""
         corpus = self._corpus
         is_large, is_filtered = corpus.is_large, allowed is not None
-        matches = corpus.match(query, query.framing, not is_large)
+        matches = corpus.match(query, _NOTHING_MUTED, not is_large)
         mask = NO_MASK if allowed is None else allowed
         among = matches[0], matches[1], corpus.brevity, corpus.live_items, mask, is_filtered
         rows = EVERY_ROW
@@ -70,7 +71,7 @@ class TextIndex(Index):
 
     def explain(self, query: Query, positions: Sequence[int]) -> list[dict[str, float]]:
         """For each position, the parts that add up to its score."""
-        by_words, by_meaning, *_ = matches = self._corpus.match(query, query.framing, False)
+        by_words, by_meaning, *_ = matches = self._corpus.match(query, _NOTHING_MUTED, False)
         self._corpus.add_meaning(query, matches, np.array(positions, np.int64))
         return [
             as_score_parts(

@@ -47,13 +47,12 @@ _CAPITAL_WITHIN_SENTENCE = re.compile(r" [A-Z][a-z](?<=[a-z]...)")
 _USUAL_SPECIFICITY = 6.5
 
 
-def traits_of(text: str, role: str, words: list[Word], meaningful: list[Word]) -> int:
+def traits_of(text: str, role: str, words: list[Word], specificity: float) -> int:
     cues = about_listener = 0
     for word in words:
         if word.cues:
             cues |= word.cues
             about_listener += _LEANING[word.cues & _PERSONS]
-    specificity = sum([word.specificity for word in meaningful]) / (len(meaningful) + 3)
     return (
         NOT_USER * (role != "user")
         | ASKS * any(map(text.__contains__, _QUESTION_MARKS))

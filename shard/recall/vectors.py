@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from memshard.shard.recall.compiled import (
     Codes,
-    FloatRows,
     Floats,
     Longs,
     Mask,
@@ -88,7 +87,7 @@ class Vectors:
             selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
             options.sel = selector
         codes = np.empty((1, len(query)), np.int8)
-        put_sum(codes, 0, query[None])
+        put(codes, 0, query)
         found: Longs = self.graph.search(codes.astype(np.float32), count, params=options)[1][0]
         return found[found >= 0]
 
@@ -125,14 +124,11 @@ class Vectors:
 
 
 @compiled
-def put_sum(codes: Codes, row: int, vectors: FloatRows) -> None:
-    """Store the direction of the vectors' sum."""
-    total = np.zeros(vectors.shape[1], np.float32)
-    for at in range(len(vectors)):
-        add_to(total, vectors[at], np.float32(1))
-    scale = _code_length(codes) / (math.sqrt(_dot(total, total)) or 1.0)
+def put(codes: Codes, row: int, vector: Floats) -> None:
+    """Store the direction of the vector."""
+    scale = _code_length(codes) / (math.sqrt(dot(vector, vector)) or 1.0)
     for at in range(codes.shape[1]):
-        codes[row, at] = min(max(np.rint(total[at] * scale), -127), 127)
+        codes[row, at] = min(max(np.rint(vector[at] * scale), -127), 127)
 
 
 @compiled
@@ -147,12 +143,12 @@ def cosines(codes: Codes, query: Floats, rows: Longs) -> Floats:
 @inner
 def cosine_scale(codes: Codes, query: Floats) -> np.float32:
     """What turns a `product` into a cosine."""
-    return np.float32(1 / (_code_length(codes) * math.sqrt(_dot(query, query)) or 1.0))
+    return np.float32(1 / (_code_length(codes) * math.sqrt(dot(query, query)) or 1.0))
 
 
 @inner
 def product(codes: Codes, row: int, query: Floats) -> np.float32:
-    return _dot(codes[row], query)
+    return dot(codes[row], query)
 
 
 @vectorized
@@ -162,7 +158,7 @@ def add_to(total: Floats, vector: Floats, weight: np.float32) -> None:
 
 
 @vectorized
-def _dot(one: NDArray[Any], other: Floats) -> np.float32:
+def dot(one: NDArray[Any], other: Floats) -> np.float32:
     total = np.float32(0)
     for at in range(min(len(one), len(other))):
         total += np.float32(one[at]) * other[at]
