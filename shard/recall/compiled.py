@@ -29,7 +29,8 @@ IntRows = Annotated[NDArray[np.int32], types.int32[:, ::1]]
 Longs = Annotated[NDArray[np.int64], types.int64[::1]]
 LongRows = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 
-_PLAIN = {hint: numba.typeof(hint()) for hint in (int, float, bool, bytes)}
+_BYTES = types.Bytes(types.uint8, 1, "C", readonly=True)
+_PLAIN = {int: types.int64, float: types.float64, bool: types.boolean, bytes: _BYTES}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "boundscheck": True}
 # Counting references to the arrays that these are passed would cost five times their work.
 _INNER_OPTIONS = _OPTIONS | {"forceinline": True, "_nrt": False}
@@ -53,13 +54,13 @@ def compiled(function: _Function) -> _Function:
 
 def inner(function: _Function) -> _Function:
     """For compiled functions to call. It can neither make nor return an array."""
-    return cast(_Function, register_jitable(**_INNER_OPTIONS)(function))
+    return register_jitable(**_INNER_OPTIONS)(function)
 
 
 def vectorized(function: _Function) -> _Function:
     """As `inner`, for sums that may be reordered. It must keep its own indices in bounds."""
     options = _INNER_OPTIONS | {"boundscheck": False, "fastmath": {"reassoc", "contract"}}
-    return cast(_Function, register_jitable(**options)(function))
+    return register_jitable(**options)(function)
 
 
 def compile_all() -> None:

@@ -86,7 +86,8 @@ def compose(
     if not tokens:
         return b"", 0
     lines = [frame.line]
-    for heading, section in zip(_HEADINGS, (*sections, sorted(messages, key=_ORDER))):  # noqa: B905
+    in_order: tuple[Sequence[Shown], ...] = (*sections, sorted(messages, key=_ORDER))
+    for heading, section in zip(_HEADINGS, in_order):  # noqa: B905
         if section:
             lines.append(heading)
             for shown in section:

@@ -18,8 +18,8 @@ from tokenizers import Tokenizer
 
 from memshard.common.json_endpoint import JsonEndpoint, NoReplyError
 from memshard.protos.errors import InvalidArgumentError
-from memshard.shard.recall.embedder_settings import EmbedderSettings
 from memshard.shard.recall.compiled import Floats
+from memshard.shard.recall.embedder_settings import EmbedderSettings
 
 _MOST_TOKENS = 256
 _REFUSED_INPUT = (400, 422)

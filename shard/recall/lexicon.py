@@ -207,7 +207,7 @@ class Lexicon:
         if len(tokens) > 1:
             tokens = min(tokens, self._token_ids(text.capitalize()), key=len)
         vector = _vector_of(self._table.take(tokens, axis=0).astype(np.float32))
-        head = _RECORD_HEAD.pack(word.key, hash(word.text), word.cues, vector[-1])
+        head = _RECORD_HEAD.pack(word.key, hash(word.text or word.stem), word.cues, vector[-1])
         word.record = head + vector[:-1].tobytes()
         return word.record
 
