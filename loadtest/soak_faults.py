@@ -109,7 +109,8 @@ class Faults:
 
     async def resize(self) -> None:
         cluster = await self._site.admin("GetCluster")
-        while cluster.previous_size:
+        # A resize is rightly refused while a killed shard is still starting.
+        while cluster.previous_size or any(shard.error for shard in cluster.shards):
             await self._pause()
             cluster = await self._site.admin("GetCluster")
         self._site.server.shards = 3 if cluster.size == 2 else 2
