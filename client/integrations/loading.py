@@ -1,4 +1,4 @@
-"""Sends rows in batches, each scope's in the file's order. A refused row costs only itself."""
+"""Sends rows in batches, each scope's in their order. A refused row costs only itself."""
 
 import re
 from collections.abc import Callable, Iterable

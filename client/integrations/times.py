@@ -33,6 +33,11 @@ def parse_time(value: object, order: DateOrder | None) -> datetime:
     )
 
 
+def instant(moment: datetime) -> float:
+    """The same for every spelling of a time, on every machine. Without an offset it is UTC."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
 def _parse(text: str, order: DateOrder | None) -> datetime:
     if _EPOCH.fullmatch(text):
         seconds = float(text)

@@ -9,9 +9,9 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
+from memshard.client.integrations.times import instant
 from memshard.protos.errors import InvalidArgumentError
 
 # Many chats open with the same greeting, so an opening runs on to this much of the user's text.
@@ -57,10 +57,5 @@ class TurnIds:
 
 
 def digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, default=_instant)
+    text = json.dumps(value, sort_keys=True, default=instant)
     return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
-
-
-def _instant(moment: datetime) -> float:
-    """The same for every spelling of a time, on every machine."""
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -191,6 +191,16 @@ def test_a_padded_user_id_is_that_user_and_text_under_an_unknown_name_is_refused
     assert [it.content for it in user.messages()] == ["Hi"]
 
 
+def test_a_history_that_starts_with_the_newest_is_learned_oldest_first(load, user):
+    history = lines(
+        {"content": "I left Harbor.", "at": "2025-06-01T09:00-07:00"},
+        {"content": "Noted.", "role": "assistant"},
+        {"content": "I work at Harbor Labs.", "at": "2024-02-01"},
+    )
+    assert load(history, "--format", "chat", "--user", user.id, "--learn", "wait").status == 0
+    assert [(it.object, it.state) for it in user.facts(history=True)] == [("Harbor Labs", "ended")]
+
+
 def test_conversations_without_names_stay_apart_and_can_grow(load, user):
     def chat(*contents):
         return {"messages": [{"role": "user", "content": it} for it in contents]}

@@ -22,6 +22,7 @@ from memshard.client.clients import Memory
 from memshard.client.integrations import exports, foreign
 from memshard.client.integrations.files import Entry, Problem, Values, json_values
 from memshard.client.integrations.loading import Loader
+from memshard.client.integrations.ordering import oldest_first
 from memshard.protos.errors import InvalidArgumentError
 
 
@@ -85,7 +86,8 @@ def _entries(args: argparse.Namespace, values: Values, scope: Memory | None) -> 
     defaults = foreign.Defaults(
         (scope.kind, scope.id) if scope else None, args.conversation, args.date_order
     )
-    return (foreign.read_mem0 if args.format == "mem0" else foreign.read_chat)(values, defaults)
+    read = foreign.read_mem0 if args.format == "mem0" else foreign.read_chat
+    return oldest_first(read(values, defaults))
 
 
 @contextlib.contextmanager

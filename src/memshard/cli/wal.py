@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from memshard.client.integrations.times import instant
 from memshard.common import settings
 from memshard.common.bucket import Bucket, BucketSettings
 from memshard.common.disk import Disk
@@ -110,7 +111,7 @@ async def _verify(args: argparse.Namespace) -> int:
 
 async def _replay(args: argparse.Namespace) -> int:
     point = RestorePoint(args.until_sequence, args.until_time, args.stop_at_damage)
-    with tqdm(desc="replay", unit=" groups") as bar:
+    with tqdm(desc="replay", unit=" groups", disable=None) as bar:
 
         def progress(sequence: int, last: int) -> None:
             bar.total = min(last, point.sequence)
@@ -149,5 +150,4 @@ def _bucket(args: argparse.Namespace) -> Bucket:
 
 
 def _iso_time(text: str) -> float:
-    time = datetime.fromisoformat(text)
-    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return instant(datetime.fromisoformat(text))
