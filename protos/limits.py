@@ -28,7 +28,17 @@ QUERY_BYTES = 256 * KIB
 RECALL_ITEMS = 1000
 SHARED_SCOPES = 16
 PAGE_ITEMS = 1000
+DEFAULT_PAGE_ITEMS = 100
 GRAPH_HOPS = 4
+KEY_LABEL_BYTES = 256
+SCOPES_PER_KEY = 10_000
+# Every router holds every key, also the revoked ones.
+KEYS_PER_TENANT = 10_000
+ALLOWED_SCOPES_PER_TENANT = 200_000
+
+
+def page_items(asked: int) -> int:
+    return min(asked or DEFAULT_PAGE_ITEMS, PAGE_ITEMS)
 
 
 def check_size(field: str, text: str, most_bytes: int) -> None:

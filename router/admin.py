@@ -6,6 +6,7 @@ import dataclasses
 import logging
 import re
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from google.protobuf.message import Message
@@ -32,11 +33,8 @@ Prepare = Callable[[int], Awaitable[None]]
 """Makes sure that this many shards run, where the router is able to start them."""
 
 _TENANT = re.compile(r"[A-Za-z0-9._-]{1,64}")
-_LABEL_BYTES = 256
-_ALLOWED_SCOPES = 10_000
 _STATUS_TIMEOUT_S = 2.0
 _REDIAL_S = 1.5
-_DEFAULT_PAGE = 100
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +43,7 @@ class Admin:
     def __init__(self, keys: Keys, prepare: Prepare | None) -> None:
         self._keys = keys
         self._prepare = prepare
+        self._creating: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._handlers: dict[str, Callable[..., Awaitable[Message]]] = {
             "GetCluster": self._get_cluster,
             "ResizeCluster": self._resize_cluster,
@@ -100,22 +99,39 @@ class Admin:
             raise InvalidArgumentError(f"role must be one of {', '.join(ROLES)}")
         if request.role == "admin" and request.allow:
             raise InvalidArgumentError("an admin key cannot be limited, since it can make keys")
-        limits.check_size("label", request.label, _LABEL_BYTES)
-        limits.check_count("the number of allowed scopes", len(request.allow), _ALLOWED_SCOPES)
+        limits.check_size("label", request.label, limits.KEY_LABEL_BYTES)
+        limits.check_count(
+            "the number of allowed scopes", len(request.allow), limits.SCOPES_PER_KEY
+        )
         allowed = [scope_key(tenant, scope.kind, scope.id) for scope in request.allow]
         if not self._keys.required and (tenant, request.role) != (DEFAULT_TENANT, "admin"):
             raise FailedPreconditionError(
                 "the first key ends access without a key, so make the operator's first: "
                 "`memshard keys create --role admin`"
             )
-        key, secret = await self._keys.create(tenant, request.role, request.label, allowed)
+        # One at a time, or calls that come together would all pass the check.
+        async with self._creating[tenant]:
+            if caller.grant.tenant != DEFAULT_TENANT:
+                self._check_room(tenant, len(allowed))
+            key, secret = await self._keys.create(tenant, request.role, request.label, allowed)
         return api.CreateKeyResponse(key=self._describe(key), secret=secret)
+
+    def _check_room(self, tenant: str, more_scopes: int) -> None:
+        held = [len(key.allowed) for key in self._keys.stored.values() if key.tenant == tenant]
+        for what, count, most in (
+            ("keys", len(held) + 1, limits.KEYS_PER_TENANT),
+            ("allowed scopes", sum(held) + more_scopes, limits.ALLOWED_SCOPES_PER_TENANT),
+        ):
+            if count > most:
+                raise InvalidArgumentError(
+                    f"the tenant would have {count:,} {what}, counting revoked keys; the limit is "
+                    f"{most:,}, past which only the operator can make keys"
+                )
 
     async def _list_keys(self, caller: Caller, request: api.ListKeysRequest) -> Message:
         if request.tenant not in ("", caller.grant.tenant):
             _require_operator(caller)
-        limits.check_count("page_size", request.page_size, limits.PAGE_ITEMS)
-        size = request.page_size or _DEFAULT_PAGE
+        size = limits.page_items(request.page_size)
         found = sorted(
             (place, key)
             for key in await self._managed_by(caller)

@@ -4,10 +4,8 @@
 that has had a key never again serves callers without one.
 """
 
-import asyncio
 import hashlib
 import hmac
-import itertools
 import logging
 import re
 import secrets
@@ -17,7 +15,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from memshard.common.background import Poller
+from memshard.common.background import Poller, for_each
 from memshard.common.bucket import Bucket
 from memshard.protos.errors import PermissionDeniedError, UnauthenticatedError, UnavailableError
 from memshard.protos.scopes import DEFAULT_TENANT
@@ -29,7 +27,6 @@ _FOLDER = "api-keys"
 _REVOKED = ".revoked"
 _FORMAT = 1
 _SECRET = re.compile(r"msk_([0-9a-f]{16})_[0-9a-f]{48}")
-_READS_AT_ONCE = 32
 
 log = logging.getLogger(__name__)
 
@@ -95,8 +92,7 @@ class Keys:
         if revoked - self.revoked or (names and not self._has_had_keys):
             self._note_change(revoked)
         new = (name for name in names if "." not in name and name not in self.stored)
-        while some := list(itertools.islice(new, _READS_AT_ONCE)):
-            await asyncio.gather(*map(self._read, some))
+        await for_each(self._read, new)
 
     def may_be_new(self, secret: str) -> bool:
         """Whether another router may just have made this key."""

@@ -8,12 +8,12 @@ import base64
 
 from memshard.common.ring import Ring, WrongShardError
 from memshard.protos import limits
+from memshard.protos.errors import UnavailableError
 from memshard.protos.memory_pb2 import ListScopesRequest, ListScopesResponse, Scope
 from memshard.protos.peers_pb2 import ScopesPart
 from memshard.protos.scopes import tenant_key
 from memshard.router.caller import Caller, parse
 
-_DEFAULT_PAGE = 100
 # Each shard is asked for more than its share, since the page ends where the first part does.
 _SPARE_ITEMS = 8
 _RETRY_S = 0.05
@@ -22,7 +22,7 @@ _RETRY_S = 0.05
 async def list_scopes(caller: Caller, body: bytes) -> bytes:
     """Runs until the caller's deadline cancels it."""
     request, rings = parse(ListScopesRequest, body), caller.shards.rings
-    size = min(request.page_size or _DEFAULT_PAGE, limits.PAGE_ITEMS)
+    size = limits.page_items(request.page_size)
     request.page_size = min(size, 2 * size // rings.current.size + _SPARE_ITEMS)
     while (parts := await _parts(caller, rings.current, request.SerializeToString())) is None:
         rings.poller.hurry()
@@ -44,12 +44,21 @@ async def list_scopes(caller: Caller, body: bytes) -> bytes:
 
 async def _parts(caller: Caller, ring: Ring, body: bytes) -> list[ScopesPart] | None:
     """None if the ring has moved on, so that a scope could be on a shard that was not asked."""
-    key, parts = tenant_key(caller.grant.tenant), list[ScopesPart]()
+    parts: list[ScopesPart] = []
     # A giver answers once what it cannot list is at its taker, so this order misses nothing.
     for shards in (ring.givers, ring.takers):
-        calls = (caller.ask_shard(shard, "ListScopes", key, body) for shard in shards)
         try:
-            parts += map(ScopesPart.FromString, await asyncio.gather(*calls))
+            parts += await asyncio.gather(*(_part(caller, shard, body) for shard in shards))
         except WrongShardError:
             return None
     return parts if all(part.ring_version <= ring.version for part in parts) else None
+
+
+async def _part(caller: Caller, shard: str, body: bytes) -> ScopesPart:
+    key = tenant_key(caller.grant.tenant)
+    try:
+        return ScopesPart.FromString(await caller.ask_shard(shard, "ListScopes", key, body))
+    except WrongShardError:
+        raise
+    except UnavailableError as error:
+        raise UnavailableError(f"{shard} is unavailable: {error}") from None

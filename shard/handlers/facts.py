@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memshard.protos import limits
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import FailedPreconditionError, InvalidArgumentError
-from memshard.shard.handlers.paging import DEFAULT_PAGE_ITEMS, fill_page, in_time_order
+from memshard.shard.handlers.paging import fill_page, in_time_order
 from memshard.shard.handlers.policy import Policy
 from memshard.shard.memory import review, timeline
 from memshard.shard.memory.fact_input import draft_fact
@@ -150,7 +150,7 @@ def list_facts(scope: Scope, request: pb.ListFactsRequest, _: Policy) -> pb.List
 def walk_graph(scope: Scope, request: pb.WalkGraphRequest, _: Policy) -> pb.WalkGraphResponse:
     limits.check_count("hops", request.hops, limits.GRAPH_HOPS)
     limits.check_count("limit", request.limit, limits.PAGE_ITEMS)
-    facts, limit = scope.facts, request.limit or DEFAULT_PAGE_ITEMS
+    facts, limit = scope.facts, limits.page_items(request.limit)
     edges = facts.graph.walk(
         [entity_key(request.entity or scope.id)],
         request.hops or _DEFAULT_HOPS,

@@ -17,8 +17,6 @@ T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 SortKey = tuple[float, int]
 
-DEFAULT_PAGE_ITEMS = 100
-
 _KEY = struct.Struct(">dq")
 _ITEM_OVERHEAD_BYTES = 8
 
@@ -32,7 +30,7 @@ class PageRequest(Protocol):
 
 
 def page_size(request: PageRequest) -> int:
-    return min(request.page_size or DEFAULT_PAGE_ITEMS, limits.PAGE_ITEMS)
+    return limits.page_items(request.page_size)
 
 
 def encode_token(data: bytes) -> str:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
+from memshard.common.background import Tasks
 from memshard.common.bucket import Bucket, Paths
 from memshard.common.disk import Disk
 from memshard.protos.errors import UnavailableError
@@ -38,7 +39,8 @@ class SpareCopies(Bucket):
         self._seen = _Copies(self.location)
         self._earlier = self._read_earlier()
         self._saving = asyncio.Lock()
-        self._is_kept = self._is_down = False
+        self._saves = Tasks()
+        self._is_kept = self._is_down = self._has_unsaved = False
 
     async def keep(self) -> None:
         """Call it once the start has been accepted: a refused one must change nothing."""
@@ -51,8 +53,12 @@ class SpareCopies(Bucket):
         except UnavailableError:
             if (data := self._earlier.objects.get(path)) is None:
                 raise
-        if data is not None:
-            await self._note(path, data)
+        if data is not None and self._seen.objects.get(path) != data:
+            self._seen.objects[path] = data
+            # Not awaited, so that thousands of reads share a few writes of the file.
+            if not self._has_unsaved:
+                self._has_unsaved = True
+                self._saves.start(self._save())
         return data
 
     async def put(self, path: str, data: bytes) -> None:
@@ -110,6 +116,7 @@ class SpareCopies(Bucket):
     async def _save(self) -> None:
         if self._is_kept:
             async with self._saving:
+                self._has_unsaved = False
                 await asyncio.to_thread(self._write, msgspec.json.encode(self._seen))
 
     def _write(self, data: bytes) -> None:
