@@ -7,7 +7,7 @@ import grpc
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-from memshard.cli.connect import add_connection_flags, endpoint
+from memshard.cli.connect import add_connection_flags, endpoint, naming_the_fix
 from memshard.protos import cluster_pb2
 from memshard.protos.operations import operations_of
 from memshard.protos.transport import error_from_rpc
@@ -23,7 +23,7 @@ def call_admin(args: argparse.Namespace, method: str, *, wait_s: float = 0, **fi
     operation = operations_of(cluster_pb2.DESCRIPTOR.services_by_name["Admin"])[method]
     server, body = endpoint(args), operation.request(**fields).SerializeToString()
     timeout_s = max(args.timeout, wait_s)
-    with server.dial(grpc) as channel:
+    with naming_the_fix(server), server.dial(grpc) as channel:
         try:
             reply = channel.unary_unary(operation.path)(body, timeout_s, server.metadata)
         except grpc.RpcError as error:

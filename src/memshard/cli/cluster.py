@@ -49,8 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     cluster: Cluster = call_admin(args, "GetCluster")
     if args.action != "status":
-        size = _wanted_size(cluster, args)
-        cluster = call_admin(args, "ResizeCluster", wait_s=_START_WAIT_S, size=size)
+        cluster = _start(_wanted_size(cluster, args), args)
         if not args.no_wait:
             cluster = _watch(cluster, args)
     if args.json:
@@ -75,6 +74,22 @@ def _wanted_size(cluster: Cluster, args: argparse.Namespace) -> int:
         other = "remove" if step > 0 else "add"
         raise InvalidArgumentError(f"the cluster has {start} shards: use `{other} --to {size}`")
     return size
+
+
+def _start(size: int, args: argparse.Namespace) -> Cluster:
+    """A shard that was started a moment ago is not listening yet, so keep trying."""
+    give_up, shown = time.monotonic() + args.timeout, ""
+    while True:
+        try:
+            cluster: Cluster = call_admin(args, "ResizeCluster", wait_s=_START_WAIT_S, size=size)
+        except FailedPreconditionError as error:
+            if time.monotonic() > give_up:
+                raise
+            if not shown:
+                note(shown := f"Waiting up to {args.timeout:g} s, since {error}")
+            time.sleep(_POLL_S)
+        else:
+            return cluster
 
 
 def _watch(cluster: Cluster, args: argparse.Namespace) -> Cluster:

@@ -4,10 +4,14 @@ import argparse
 import contextlib
 from collections.abc import Iterator
 
+import grpc
+
 from memshard.client.clients import Client, Memory
 from memshard.client.connections import DEFAULT_ADDRESS, Endpoint, Tls
 from memshard.protos.errors import InvalidArgumentError, UnauthenticatedError, UnavailableError
 from memshard.protos.scopes import KINDS
+
+_PROBE_S = 2
 
 
 def add_connection_flags(parser: argparse.ArgumentParser, *, timeout: float = 15) -> None:
@@ -48,17 +52,27 @@ def add_daily_flags(parser: argparse.ArgumentParser, *, scope_required: bool = T
 
 @contextlib.contextmanager
 def connect(args: argparse.Namespace, *, agent: str | None = None) -> Iterator[Client]:
-    """A client whose errors name their fix."""
-    with Client(args.address, tls=_tls(args), timeout=args.timeout, agent=agent) as client:
-        try:
-            yield client
-        except UnavailableError as error:
-            raise UnavailableError(
-                f"{client.address} is not serving. Start `memshard serve`, or check --address "
-                f"and --tls. ({error})"
-            ) from None
-        except UnauthenticatedError as error:
-            raise UnauthenticatedError(f"{error}. Set MEMSHARD_API_KEY to a valid key.") from None
+    with (
+        naming_the_fix(endpoint(args)),
+        Client(args.address, tls=_tls(args), timeout=args.timeout, agent=agent) as client,
+    ):
+        yield client
+
+
+@contextlib.contextmanager
+def naming_the_fix(server: Endpoint) -> Iterator[None]:
+    try:
+        yield
+    except UnavailableError as error:
+        # A router that answers has already said which shard or bucket it lacks.
+        if _answers(server):
+            raise
+        raise UnavailableError(
+            f"{server.address} is not serving. Start `memshard serve`, or check --address "
+            f"and --tls. ({error})"
+        ) from None
+    except UnauthenticatedError as error:
+        raise UnauthenticatedError(f"{error}. Set MEMSHARD_API_KEY to a valid key.") from None
 
 
 @contextlib.contextmanager
@@ -68,7 +82,6 @@ def open_scope(args: argparse.Namespace, *, agent: str | None = None) -> Iterato
 
 
 def endpoint(args: argparse.Namespace) -> Endpoint:
-    """For commands that call a service other than Memory."""
     return Endpoint(args.address, None, _tls(args))
 
 
@@ -83,6 +96,15 @@ def required_scope(client: Client, args: argparse.Namespace) -> Memory:
     if (scope := chosen_scope(client, args)) is None:
         raise InvalidArgumentError("say whose memory with --user, --group or --org")
     return scope
+
+
+def _answers(server: Endpoint) -> bool:
+    with server.dial(grpc) as channel:
+        try:
+            channel.unary_unary("/grpc.health.v1.Health/Check")(b"", _PROBE_S)
+        except grpc.RpcError:
+            return False
+    return True
 
 
 def _tls(args: argparse.Namespace) -> Tls | None:

@@ -5,6 +5,7 @@ A module has `configure(parser)` and `run(args) -> int`; its docstring opens its
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -50,6 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     module.configure(parser)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Stored text can be in any script, and a pipe's default encoding may hold only a few.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         status: int = module.run(parser.parse_args(words[1:]))
         sys.stdout.flush()
