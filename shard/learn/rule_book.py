@@ -15,6 +15,8 @@ Form = Literal["base", "s", "ing", "past"]
 _READERS = frozenset(
     {"thing", "name", "place", "action", "label", "before", "it", "relative", "given", "there"}
 )
+# A letter, or a choice of words such as "(sick|tired)", that is not optional.
+_PLAIN_OPENING = re.compile(r" ([a-z]|\((?:[a-z][a-z -]*\|)*[a-z][a-z -]*\))(?![?*{|])")
 
 
 class Words(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -95,6 +97,8 @@ class Pattern:
     """How the object is read: one of rule_objects' readers, "listed", or "" for none."""
     negative: bool
     """It is written with "not", and matches only a denied clause."""
+    initials: str
+    """The letters that a match can open with. Empty if that is not plain from the pattern."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +107,8 @@ class RuleBook:
     spellings: Mapping[str, list[str]]
     forms: Mapping[str, tuple[str, Form]]
     """Each form of each verb that a rule names, with its infinitive."""
-    clauses: Mapping[str, list[Pattern]]
+    clauses: Mapping[str, Mapping[str, list[Pattern]]]
+    """By verb, then by the letter after it; "" stands for any other letter."""
     phrases: Mapping[str, list[Pattern]]
     triggers: frozenset[str]
     """Words that make a sentence worth parsing, beside its pronouns."""
@@ -148,7 +153,7 @@ class RuleBook:
                 if verb != "be"
                 for word, form in _forms(verb, file.irregular.get(verb, ""))
             },
-            clauses=clauses,
+            clauses={verb: _by_initial(patterns) for verb, patterns in clauses.items()},
             phrases=phrases,
             triggers=frozenset(phrases)
             | {s for s, full in file.spellings.items() if full[:2] == "i "},
@@ -160,6 +165,14 @@ class RuleBook:
 def _read(name: str, type: type[_T]) -> _T:
     data = (resources.files("memshard.shard.learn") / name).read_bytes()
     return msgspec.toml.decode(data, type=type)
+
+
+def _by_initial(patterns: list[Pattern]) -> dict[str, list[Pattern]]:
+    letters = {letter for pattern in patterns for letter in pattern.initials}
+    return {
+        letter: [it for it in patterns if not it.initials or letter in set(it.initials)]
+        for letter in ("", *letters)
+    }
 
 
 def _forms(verb: str, irregular: str) -> Iterator[tuple[str, Form]]:
@@ -202,12 +215,14 @@ class _Compiler:
                 closing = closing if after or before.endswith(" ") else ""
             else:
                 reader, text = "listed", f"{before}(?P<object>{{{slot[1]}}}){after}"
+        opening = _PLAIN_OPENING.match(text)
         return Pattern(
             rule,
             self._expand(text + closing),
             self._expand(rf" (?:{rule.unless})(?!\S)") if rule.unless else None,
             reader,
             negative,
+            "".join(words[0] for words in opening[1].strip("()").split("|")) if opening else "",
         )
 
     def _expand(self, text: str) -> re.Pattern[str]:

@@ -18,7 +18,10 @@ HEDGED = 0.7
 
 Tense = Literal["present", "perfect", "past", "used to"]
 
-_SENTENCE_END = re.compile(r"[.!?…]+[\"”')*]*(?=\s|$)|\n|```")
+# Closing punctuation, a line break or a code fence. `re` skips ahead only to one leading set.
+_SENTENCE_END = re.compile(
+    r"[.!?…\n`](?:(?<![\n`])[.!?…]*[\"”')*]*(?=\s|$)|(?<=\n)|(?<=`)``)",
+)
 _CLOSING_QUOTE = re.compile('["”]')
 _LONGEST_QUOTATION = 4000
 _ABBREVIATION = re.compile(r"\b(?:[A-HJ-Z]|Mrs?|Ms|Dr|St|Mt|Jr|Prof|vs|e\.g|i\.e)$")
@@ -30,7 +33,8 @@ _HANDED_OVER = re.compile(
     re.IGNORECASE,
 )
 _TOKEN = re.compile(
-    r"(?:[A-Z]\.){2,}|(?:Mrs?|Ms|Dr|St|Mt|Jr|Prof|[A-HJ-Z])\.(?= )"
+    # The first choice is only a short cut, for the plain word that most tokens are.
+    r"[A-Za-z]++(?=[ ,!?])|(?:[A-Z]\.){2,}|(?:Mrs?|Ms|Dr|St|Mt|Jr|Prof|[A-HJ-Z])\.(?= )"
     r"|[$€£]?\w+(?:(?:[-'./&@]|(?<=\d)[,:](?=\d))\w+)*(?:\+\+|[#%]|(?<=s)'(?= ))?"
     r"|[\"“][^\"“”]+(?:[\"”]|$)|`[^`]+`|\*\w[^*]{0,80}\*|['‘]\w(?:[^']|'(?=\w)){0,80}'|[^\s*]"
 )
@@ -100,7 +104,7 @@ class Verb:
 
 def own_words(text: str) -> str:
     """What follows "Translate this:" or "I got this email:" is somebody else's "I"."""
-    found = _HANDED_OVER.search(text, 0, _LONGEST_QUOTATION)
+    found = (":" in text or "\n" in text) and _HANDED_OVER.search(text, 0, _LONGEST_QUOTATION)
     return text[: found.end()] if found else text
 
 
@@ -117,14 +121,15 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
             continue
         else:
             end = found.start() if found[0] == "```" else found.end()
-        if text[start:end].lstrip().startswith(">"):
+        sentence = text[start:end]
+        if ">" in sentence and sentence.lstrip().startswith(">"):
             end = _after(text, "\n", start + 1)
             yield end, end
         else:
             yield start, end
             if found and found[0] == "```":
                 end = _after(text, "```", found.end())
-            elif _is_left_open(text[start:end]):
+            elif ('"' in sentence or "“" in sentence) and _is_left_open(sentence):
                 closed = _CLOSING_QUOTE.search(text, end, end + _LONGEST_QUOTATION)
                 end = closed.end() if closed else end
         start = position = end

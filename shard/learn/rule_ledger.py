@@ -123,6 +123,8 @@ class Ledger:
         self._episodes[episode.quote] = episode
 
     def close_turn(self) -> None:
+        if not (self._facts or self._retractions or self._episodes):
+            return
         if self._retractions:
             stated = {key[:2] for key, fact in self._facts.items() if not fact.past}
             self.extraction.retractions += (

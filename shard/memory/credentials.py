@@ -45,8 +45,7 @@ _LABEL_HINTS = (
     "passw", "passc", "phrase", "_pass", "de passe", "pwd", "key", "token", "secret",
     "pin ", "pin:", "pin=", "pin'", 'pin"', "cv", "bearer", ": basic",
 )  # fmt: skip
-_ASCII_HINTS = (*_LABEL_HINTS, *filter(str.isascii, _PASSWORD_ABROAD))
-_ALL_HINTS = (*_LABEL_HINTS, *_PASSWORD_ABROAD)
+_HINT = re.compile("|".join((*_LABEL_HINTS, *_PASSWORD_ABROAD)))
 _LABELLED = re.compile(
     rf"""(?=[abcehklmpstwп密パ비])(?:
         (?P<phrase>pass[ ]?phrase)
@@ -107,11 +106,7 @@ def redact(text: str) -> str:
         text = _TOKEN.sub(MARKER, text)
     if len(raw) - len(raw.translate(None, _DIGITS)) >= _SHORTEST_CARD:
         text = _CARD.sub(_without_card, text)
-    lowered = text.lower()
-    for hint in _ASCII_HINTS if lowered.isascii() else _ALL_HINTS:
-        if hint in lowered:
-            return _without_labelled(text)
-    return text
+    return _without_labelled(text) if _HINT.search(text.lower()) else text
 
 
 def _without_labelled(text: str) -> str:

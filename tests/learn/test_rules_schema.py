@@ -54,7 +54,8 @@ def test_a_value_replaces_another_only_within_a_slot(predicate, object, topic, s
 def test_every_predicate_that_a_rule_names_is_in_the_schema():
     schema = Schema.load()
     book = RuleBook.load(schema)
-    rules = [p.rule for group in (*book.clauses.values(), *book.phrases.values()) for p in group]
+    groups = [group for index in (*book.clauses.values(), book.phrases) for group in index.values()]
+    rules = [pattern.rule for group in groups for pattern in group]
     named = {name for rule in rules for name in (rule.learn, rule.denied, *rule.ends)}
     assert named - {predicate.name for predicate in schema} == {"", "correction", "relative"}
 
