@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from memshard.common.bucket import Bucket, BucketSettings
+from memshard.common.settings import DAY_S
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.peers_pb2 import ScopesPart
 from memshard.protos.scopes import scope_key
 from memshard.shard.calls import settled
-from memshard.shard.memory.times import DAY_S
 from memshard.shard.service import OPERATIONS, ShardService
 from memshard.shard.settings import EngineSettings
 from memshard.shard.storage.keyring import ensure_master_key

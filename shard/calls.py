@@ -78,20 +78,7 @@ class Calls:
 def when_durable(held: WorkingSet, data: bytes) -> Reply:
     """A reply may reflect any commit before it, so even a read waits for them."""
     unsynced = held.rows.unsynced
-    if unsynced is None:
-        return data
-    reply: asyncio.Future[bytes] = unsynced.get_loop().create_future()
-
-    def release(_: object) -> None:
-        if reply.cancelled():
-            return
-        if error := unsynced.exception():
-            reply.set_exception(as_memshard_error(error))
-        else:
-            reply.set_result(data)
-
-    unsynced.add_done_callback(release)
-    return reply
+    return data if unsynced is None else unsynced.then(data)
 
 
 async def settled(reply: Reply) -> bytes:

@@ -42,7 +42,7 @@ class Deletions:
                 data = await settled(self._calls.run(call))
             except NotFoundError:
                 # This may repeat a forget that the bucket did not take.
-                if _awaits_purge(self._rows(call.key)):
+                if _awaits_purge(self._storage.scope_of(call.key)):
                     await self._storage.try_to_ship()
                 raise
             await self._storage.try_to_ship()
@@ -55,7 +55,7 @@ class Deletions:
 
         async def purged() -> bytes:
             data = await settled(self._calls.run(call))
-            if _awaits_purge(rows := self._rows(call.key)):
+            if _awaits_purge(rows := self._storage.scope_of(call.key)):
                 await rows.purge()
             return data
 
@@ -84,7 +84,7 @@ class Deletions:
             held = await self._sets.retry(key, partial(self._sets.get, key))
         except DataLossError:
             # What cannot be read or counted can still be erased.
-            return await self._destroy(call, self._rows(key), pb.Removal())
+            return await self._destroy(call, self._storage.scope_of(key), pb.Removal())
         # Nothing is awaited from here until the scope is held, so the count is what gets erased.
         scope, request_id = held.scope, receipts.receipt_key(request)
         if request_id and (receipt := held.rows.receipt(request_id)) is not None:
@@ -118,9 +118,6 @@ class Deletions:
         self._sets.drop(call.key)
         await rows.erase(receipts.issue(receipts.receipt_key(call.request), _ERASE, removal))
         return _answer(call, removal)
-
-    def _rows(self, key: bytes) -> ScopeRows:
-        return self._storage.scope(self._storage.name_of(key))
 
 
 def _awaits_purge(rows: ScopeRows) -> bool:

@@ -109,7 +109,7 @@ class Upkeep:
     async def _sweep(self, key: bytes | None, report: internal_pb2.ArchiveReport) -> None:
         if key is None:
             return
-        rows = self._storage.scope(self._storage.name_of(key))
+        rows = self._storage.scope_of(key)
         chosen = await self._sets.run(key, partial(cold.choose, unused_days=self._unused_days))
         for start in range(0, len(chosen), cold.ITEMS_PER_PACK):
             entries = chosen[start : start + cold.ITEMS_PER_PACK]

@@ -112,18 +112,17 @@ class WorkingSets:
         scope, ledger = held.scope, held.scope.ledger
         follow_facts(scope, self._learners)
         if ledger.changes:
-            ledger.changes[HEADER] = ledger.header.SerializeToString()
+            ledger.put_header()
         elif receipt is None:
             return
         wake_s = scope.wake_s
-        held.rows.commit(
+        written = held.rows.commit(
             ledger.changes,
             receipt=receipt,
             wake_at=wake_s if wake_s < math.inf else None,
             flagged=bool(scope.facts.pending),
             forgets=ledger.forgets,
         )
-        written = sum(map(len, filter(None, ledger.changes.values())))
         ledger.changes, ledger.forgets = {}, False
         self.on_wake(scope.key, wake_s)
         self.note_growth(held, _MEMORY_PER_ROW_BYTE * written)
@@ -159,7 +158,7 @@ class WorkingSets:
                 await self.thaw(key, archived.packs)
 
     async def thaw(self, key: bytes, packs: set[str]) -> None:
-        rows = self._storage.scope(self._storage.name_of(key))
+        rows = self._storage.scope_of(key)
 
         def still_needed(scope: Scope, pack_id: str) -> bool:
             return any(entry.pack == pack_id for entry in (*scope.facts, *scope.episodes))
@@ -213,10 +212,10 @@ class WorkingSets:
             scope.episodes.store_use()
             if held.asked != len(scope.ledger.header.asked):
                 held.asked = len(scope.ledger.header.asked)
-                scope.ledger.changes[HEADER] = scope.ledger.header.SerializeToString()
-            if changes := scope.ledger.changes:
+                scope.ledger.put_header()
+            if scope.ledger.changes:
+                rows.commit(scope.ledger.changes, wake_at=rows.wake_at, flagged=rows.flagged)
                 scope.ledger.changes = {}
-                rows.commit(changes, wake_at=rows.wake_at, flagged=rows.flagged)
 
     def drop(self, key: bytes) -> None:
         self.untidy.pop(key, None)

@@ -37,8 +37,7 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
         prepare_newest(scope, message)
     cold_start.count_turns(scope, sum(message.role == "user" for message in new.values()))
     if request.learn != request.OFF:
-        for job in scope.jobs.gather(list(new.values()), scope.now, policy.gather_s).values():
-            reply.job_id = job.id
+        reply.job_id = scope.jobs.gather(new.values(), scope.now, policy.gather_s)
     return reply
 
 

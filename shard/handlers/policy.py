@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from memshard.shard.learn.learners import Learners
 
 # Waiting lets one extraction read several turns. A model call is worth a longer wait.
-_RULES_GATHER_S, _MODEL_GATHER_S = 0.5, 2.0
+_RULES_GATHER_S, _MODEL_GATHER_S = 1.0, 2.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from memshard.common.settings import DAY_S
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.errors import InvalidArgumentError
 from memshard.shard.learn.apply_episodes import Teller, apply_episode, tellers
@@ -23,7 +24,7 @@ from memshard.shard.memory.jsontext import dump_object
 from memshard.shard.memory.schema import entity_key
 from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.speakers import adopt_own_facts
-from memshard.shard.memory.times import DAY_S, YEARS, seconds, stamp
+from memshard.shard.memory.times import YEARS, seconds, stamp
 
 Proposal = Retraction | ProposedFact | ProposedEpisode
 

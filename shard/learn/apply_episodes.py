@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from memshard.common.settings import DAY_S
 from memshard.protos import limits
 from memshard.protos import memory_pb2 as pb
 from memshard.shard.learn.proposals import ProposedEpisode
@@ -14,7 +15,7 @@ from memshard.shard.memory.ledger import new_id
 from memshard.shard.memory.schema import entity_key
 from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.speakers import names_of_owner, speaker_of
-from memshard.shard.memory.times import DAY_S, YEARS, seconds
+from memshard.shard.memory.times import YEARS, seconds
 
 _CANDIDATES_PER_THEME = 20
 _SAME_STORY_OVERLAP = 0.6

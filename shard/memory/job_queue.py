@@ -1,6 +1,8 @@
 """A scope's jobs as rows. A job is queued in the same commit as the write that needs it."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import islice
 
 from memshard.protos import memory_pb2 as pb
@@ -17,6 +19,16 @@ _DONE_JOBS_KEPT = 8
 _BYTES_PER_JOB = 1000
 
 
+@dataclass(slots=True)
+class _Gathering:
+    """The job that still takes messages."""
+
+    ordinal: int
+    job: pb.Job
+    conversation: str
+    characters: int = 0
+
+
 class JobQueue:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -26,9 +38,7 @@ class JobQueue:
         self.running: int | None = None
         self._done: list[int] = []
         self._compile: int | None = None
-        self._gathering: tuple[int, str] | None = None
-        self._gathered_characters = 0
-        """The job that still takes messages, and their conversation."""
+        self._gathering: _Gathering | None = None
 
     @property
     def nbytes(self) -> int:
@@ -36,10 +46,13 @@ class JobQueue:
 
     @property
     def next_due_s(self) -> float:
-        return min(map(self.due_s.__getitem__, self._at_the_front()), default=math.inf)
+        if len(self.due_s) < 2:
+            return next(iter(self.due_s.values()), math.inf)
+        return min(map(self.due_s.__getitem__, self._at_the_front()))
 
     def load(self, ordinal: int, data: bytes) -> None:
-        self._take_in(ordinal, pb.Job.FromString(data), data)
+        self.rows[ordinal] = data
+        self._take_in(ordinal, self.read(ordinal))
 
     def read(self, ordinal: int) -> pb.Job:
         return pb.Job.FromString(self.rows[ordinal])
@@ -58,28 +71,29 @@ class JobQueue:
                 return ordinal
         raise NotFoundError(f"this scope has no job {job_id[:80]!r}")
 
-    def gather(self, messages: list[pb.Message], now: float, delay_s: float) -> dict[int, pb.Job]:
-        """Queue turns for extraction, each job from one conversation. Returns the jobs changed."""
+    def gather(self, messages: Iterable[pb.Message], now: float, delay_s: float) -> str:
+        """Queue turns for extraction, each job from one conversation. Returns the last job's id."""
         changed: dict[int, pb.Job] = {}
         for message in messages:
-            ordinal, conversation = self._gathering or (0, None)
-            if conversation == message.conversation and message.role in ("user", "assistant"):
-                job = changed.get(ordinal) or self.read(ordinal)
-            elif message.role == "user":
-                ordinal, job = self._ledger.next_ordinal(), _new_job(EXTRACT, now, delay_s)
-                self._gathering, self._gathered_characters = (ordinal, message.conversation), 0
-            else:
+            role, conversation, open_job = message.role, message.conversation, self._gathering
+            if not (open_job and open_job.conversation == conversation):
+                if role != "user":
+                    continue
+                job = _new_job(EXTRACT, now, delay_s)
+                open_job = _Gathering(self._ledger.next_ordinal(), job, conversation)
+                self.due_s[open_job.ordinal] = seconds(job.run_at)
+            elif role not in ("user", "assistant"):
                 continue
+            job = changed[open_job.ordinal] = open_job.job
             job.message_ids.append(message.id)
-            changed[ordinal] = job
-            if message.role == "user":
-                self._gathered_characters += len(message.content) + len(message.parts_json)
-            is_full = self._gathered_characters >= _CHARACTERS_PER_JOB
-            if is_full or len(job.message_ids) == MESSAGES_PER_JOB:
-                self._gathering = None
+            if role == "user":
+                open_job.characters += len(message.content) + len(message.parts_json)
+            is_full = open_job.characters >= _CHARACTERS_PER_JOB
+            is_full = is_full or len(job.message_ids) == MESSAGES_PER_JOB
+            self._gathering = None if is_full else open_job
         for ordinal, job in changed.items():
-            self.save(ordinal, job)
-        return changed
+            self._put(ordinal, job)
+        return job.id if changed else ""
 
     def request_compile(self, now: float, delay_s: float) -> None:
         """A scope has one unfinished compile job at most; a failed one gets another chance."""
@@ -96,14 +110,13 @@ class JobQueue:
 
     def start(self, ordinal: int) -> pb.Job:
         self.running = ordinal
-        if self._gathering and self._gathering[0] == ordinal:
-            self._gathering = None
+        self._stop_gathering(ordinal)
         return self.read(ordinal)
 
     def save(self, ordinal: int, job: pb.Job) -> None:
-        data = job.SerializeToString()
-        self._ledger.put(JOB, ordinal, data)
-        self._take_in(ordinal, job, data)
+        self._stop_gathering(ordinal)
+        self._put(ordinal, job)
+        self._take_in(ordinal, job)
         while len(self._done) > _DONE_JOBS_KEPT:
             oldest = self._done.pop(0)
             del self.rows[oldest]
@@ -123,8 +136,15 @@ class JobQueue:
             return front
         return [*front[:1], self._compile] if self._compile in self.due_s else front[:1]
 
-    def _take_in(self, ordinal: int, job: pb.Job, data: bytes) -> None:
-        self.rows[ordinal] = data
+    def _stop_gathering(self, ordinal: int) -> None:
+        if self._gathering and self._gathering.ordinal == ordinal:
+            self._gathering = None
+
+    def _put(self, ordinal: int, job: pb.Job) -> None:
+        self.rows[ordinal] = data = job.SerializeToString()
+        self._ledger.put(JOB, ordinal, data)
+
+    def _take_in(self, ordinal: int, job: pb.Job) -> None:
         if job.kind == COMPILE and (job.state != pb.Job.DONE or ordinal == self._compile):
             self._compile = None if job.state == pb.Job.DONE else ordinal
         if job.state == pb.Job.QUEUED:

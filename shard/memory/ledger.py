@@ -19,6 +19,9 @@ SHARED = b"g"
 FORGOTTEN = b"t"
 INDEXES = b"i"
 
+# The header reserves ordinals in blocks, so that most writes need not store it again.
+_ORDINALS_PER_BLOCK = 64
+
 
 class StoredRows(Protocol):
     def get(self, row: bytes) -> bytes | None: ...
@@ -27,12 +30,21 @@ class StoredRows(Protocol):
 
 
 class Ledger:
-    __slots__ = ("_rows", "changes", "forgets", "header", "holds_removed")
+    __slots__ = (
+        "_last_header",
+        "_ordinal",
+        "_rows",
+        "changes",
+        "forgets",
+        "header",
+        "holds_removed",
+    )
 
     def __init__(self, rows: StoredRows, key: bytes) -> None:
         self._rows = rows
-        stored = rows.get(HEADER)
+        self._last_header = stored = rows.get(HEADER)
         self.header = rows_pb2.Header.FromString(stored) if stored else rows_pb2.Header(key=key)
+        self._ordinal = self.header.last_ordinal
         self.changes: dict[bytes, bytes | None] = {}
         self.forgets = False
         """The change removes something that must become unreadable on disk."""
@@ -40,8 +52,14 @@ class Ledger:
         """The indexes in memory have traces of removed items, so they must not be stored."""
 
     def next_ordinal(self) -> int:
-        self.header.last_ordinal += 1
-        return self.header.last_ordinal
+        self._ordinal += 1
+        if self._ordinal > self.header.last_ordinal:
+            self.header.last_ordinal += _ORDINALS_PER_BLOCK
+        return self._ordinal
+
+    def put_header(self) -> None:
+        if (data := self.header.SerializeToString()) != self._last_header:
+            self.changes[HEADER] = self._last_header = data
 
     def get(self, kind: bytes, ordinal: int) -> bytes:
         row = kind + ordinal.to_bytes(8)

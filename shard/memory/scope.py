@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from memshard.common.settings import DAY_S
 from memshard.protos import memory_pb2 as pb
 from memshard.protos import rows_pb2
 from memshard.protos.scopes import parse_key
@@ -20,7 +21,7 @@ from memshard.shard.memory.messages import Messages
 from memshard.shard.memory.profiles import Profiles
 from memshard.shard.memory.schema import Schema
 from memshard.shard.memory.themes import Themes
-from memshard.shard.memory.times import DAY_S, day_of, parse_time, stamp
+from memshard.shard.memory.times import day_of, parse_time, stamp
 from memshard.shard.recall.context import CLOSING, Shown, ShownMessage, opening
 from memshard.shard.recall.lexicon import Lexicon
 from memshard.shard.recall.message_index import MessageIndex

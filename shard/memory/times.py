@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
+from memshard.common.settings import DAY_S
 from memshard.protos.errors import InvalidArgumentError
 
-DAY_S = 86_400
 # The first and last years overflow when their offset is applied.
 YEARS = range(2, 9999)
 

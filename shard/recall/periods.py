@@ -2,9 +2,9 @@
 
 from datetime import date
 
+from memshard.common.settings import DAY_S
 from memshard.shard.recall.english import COUNTS, MONTHS, WEEKDAYS
 
-_DAY_SECONDS = 86_400
 _EPOCH = date(1970, 1, 1).toordinal()
 # Keeps every year that is worked out from today within what `date` can hold.
 _FARTHEST_DAYS = 500_000
@@ -32,7 +32,7 @@ def day_number(at: date) -> int:
 
 def named_period(words: list[str], now: float) -> Period | None:
     """The first and last day, counted from 1970, of the most exact period in folded `words`."""
-    today = min(max(int(now // _DAY_SECONDS), -_FARTHEST_DAYS), _FARTHEST_DAYS)
+    today = min(max(int(now // DAY_S), -_FARTHEST_DAYS), _FARTHEST_DAYS)
     padded = ["", "", "", *words, "", ""]
     vague = None
     for at, word in enumerate(words, start=3):

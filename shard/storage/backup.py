@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from memshard.common.background import for_each
-from memshard.common.settings import Clock
+from memshard.common.settings import DAY_S, HOUR_S, Clock
 from memshard.protos.errors import (
     DataLossError,
     DiskFullError,
@@ -24,7 +24,7 @@ from memshard.shard.storage.history import Manifest, Snapshot, digest_of
 from memshard.shard.storage.key_backup import KeyBackup
 from memshard.shard.storage.log import LogFollower, removable
 from memshard.shard.storage.recovery import Recovered
-from memshard.shard.storage.settings import DAY_S, HOUR_S, StorageSettings
+from memshard.shard.storage.settings import StorageSettings
 from memshard.shard.storage.volume import Volume
 from memshard.shard.storage.writer import Writer
 

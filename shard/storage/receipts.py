@@ -4,9 +4,10 @@ They are filed by day, so that expiry is one range deletion and costs a write no
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
+from memshard.common.settings import DAY_S
 from memshard.shard.storage.keyring import Keyring
-from memshard.shard.storage.settings import DAY_S
 from memshard.shard.storage.store import Store
 from memshard.shard.storage.tables import NAME_BYTES, RECEIPTS, TIME, Range
 
@@ -28,9 +29,9 @@ def decode(keyring: Keyring, key: bytes, sealed: bytes, now: float) -> bytes | N
     return value[TIME.size :] if now - TIME.unpack_from(value)[0] <= LIFETIME_S else None
 
 
-def live_prefixes(now: float) -> list[bytes]:
+def live_prefixes(now: float) -> tuple[bytes, ...]:
     """The days that can hold a receipt which still counts, newest first."""
-    return [_day_prefix(day) for day in range(_day(now), _day(now - LIFETIME_S - _SKEW_S) - 1, -1)]
+    return _prefixes(_day(now), _day(now - LIFETIME_S - _SKEW_S))
 
 
 def expired(now: float) -> Range:
@@ -45,6 +46,11 @@ def names(store: Store, day_prefix: bytes, after: bytes) -> Iterator[bytes]:
         name = row[0][len(day_prefix) :][:NAME_BYTES]
         yield name
         start = day_prefix + name + past_all_receipts
+
+
+@lru_cache(maxsize=1)
+def _prefixes(newest: int, oldest: int) -> tuple[bytes, ...]:
+    return tuple(map(_day_prefix, range(newest, oldest - 1, -1)))
 
 
 def _day(time: float) -> int:

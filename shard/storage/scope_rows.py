@@ -19,7 +19,7 @@ from memshard.shard.storage.key_store import WrappedKey
 from memshard.shard.storage.sealing import KEY_BYTES, Sealer
 from memshard.shard.storage.store import Row
 from memshard.shard.storage.tables import Changes, Head, Range
-from memshard.shard.storage.writer import Batch
+from memshard.shard.storage.writer import Batch, SharedFuture
 
 if TYPE_CHECKING:
     from memshard.shard.storage.scopes import Scopes
@@ -49,7 +49,7 @@ class ScopeRows:
         self.name = name
         self.closed = False
         self.is_ready = False
-        self.unsynced: asyncio.Future[None] | None = None
+        self.unsynced: SharedFuture | None = None
         self._scopes, self._store, self._writer = scopes, scopes.store, scopes.writer
         self._clock = scopes.clock
         self._pending: dict[Batch, Changes] = {}
@@ -95,7 +95,8 @@ class ScopeRows:
         wake_at: float | None,
         flagged: bool,
         forgets: bool = False,
-    ) -> None:
+    ) -> int:
+        """Returns the bytes of the values that were put."""
         if not self.is_ready:
             raise _not_ready()
         self._writer.check_room()
@@ -121,9 +122,10 @@ class ScopeRows:
         if receipt is not None:
             key, value = receipts.encode(self._scopes.keyring, self.name, *receipt, now)
             sealed[key] = value
+        written = sum(map(len, filter(None, changes.values())))
         if sealed:
-            batch = self.queue(sealed, log_format.FORGET if forgets else log_format.WRITE)
-            batch.size += sum(map(len, filter(None, changes.values())))
+            self.queue(sealed, log_format.FORGET if forgets else log_format.WRITE).size += written
+        return written
 
     def receipt(self, request_id: bytes) -> bytes | None:
         keyring, now = self._scopes.keyring, self._clock()

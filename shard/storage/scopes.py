@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
 from memshard.common.background import Tasks
-from memshard.common.settings import Clock
+from memshard.common.settings import DAY_S, HOUR_S, Clock
 from memshard.protos.errors import DataLossError, UnavailableError
 from memshard.shard.storage import tables
 from memshard.shard.storage.backup import Backup
@@ -16,7 +16,7 @@ from memshard.shard.storage.lifecycle import Lifecycle
 from memshard.shard.storage.packs import Packs
 from memshard.shard.storage.recovery import Recovered
 from memshard.shard.storage.scope_rows import Generation, ScopeRows, lost_key
-from memshard.shard.storage.settings import DAY_S, HOUR_S, StorageSettings
+from memshard.shard.storage.settings import StorageSettings
 from memshard.shard.storage.writer import Writer
 
 T = TypeVar("T")

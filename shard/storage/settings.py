@@ -6,9 +6,6 @@ from pathlib import Path
 from memshard.common.settings import setting
 from memshard.protos.errors import InvalidArgumentError
 
-HOUR_S = 3600.0
-DAY_S = 24 * HOUR_S
-
 
 @dataclass(frozen=True)
 class MasterKeySettings:

@@ -130,6 +130,9 @@ class Storage:
     def scope(self, name: bytes) -> ScopeRows:
         return self._scopes.get(name)
 
+    def scope_of(self, key: bytes) -> ScopeRows:
+        return self._scopes.get(self.name_of(key))
+
     def names(
         self,
         tenant: str | None = None,

@@ -5,12 +5,13 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from memshard.common.settings import HOUR_S
 from memshard.protos.errors import DataLossError, MemshardError, UnavailableError
 from memshard.protos.limits import MIB
 from memshard.shard.storage import receipts, tables
 from memshard.shard.storage.keyring import read_cluster
 from memshard.shard.storage.scopes import Scopes
-from memshard.shard.storage.settings import HOUR_S, StorageSettings
+from memshard.shard.storage.settings import StorageSettings
 from memshard.shard.storage.volume import Volume
 
 logger = logging.getLogger(__name__)

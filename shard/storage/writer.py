@@ -27,10 +27,27 @@ _Done = Callable[[Exception | None], None]
 class SharedFuture(asyncio.Future[None]):
     """Many calls wait on one of these, so none of them may cancel it."""
 
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(loop=loop)
+        self._held: list[tuple[asyncio.Future[bytes], bytes]] = []
+
     def cancel(self, msg: Any = None) -> bool:
         return False
 
+    def then(self, data: bytes) -> asyncio.Future[bytes]:
+        """A future of one call's own, which gives `data` or this one's error."""
+        reply: asyncio.Future[bytes] = self.get_loop().create_future()
+        self._held.append((reply, data))
+        return reply
+
     def settle(self, error: Exception | None) -> None:
+        for reply, data in self._held:
+            if reply.cancelled():
+                continue
+            if error is None:
+                reply.set_result(data)
+            else:
+                reply.set_exception(error)
         if error is None:
             self.set_result(None)
         else:
@@ -49,7 +66,7 @@ class Batch:
     __slots__ = ("applied", "done", "keys", "logged", "lowest_wake", "members", "size")
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.done = SharedFuture(loop=loop)
+        self.done = SharedFuture(loop)
         self.logged: list[Entry] = []
         self.applied: list[Entry] = []
         self.keys: list[WrappedKey] = []
@@ -120,7 +137,7 @@ class Writer:
         """Change the key store or the log between two groups. Failure stops the shard."""
         if self._stopped is not None:
             raise UnavailableError(str(self._stopped))
-        done = SharedFuture(loop=self._loop)
+        done = SharedFuture(self._loop)
 
         def finish(error: Exception | None) -> None:
             done.settle(error and self._explain(error))

@@ -14,11 +14,12 @@ import pytest
 
 from memshard.client.records import parse_record
 from memshard.common.bucket import DirectoryBucket
+from memshard.common.settings import DAY_S
 from memshard.protos.scopes import scope_key
 from memshard.shard.calls import settled
 from memshard.shard.service import OPERATIONS, ShardService
 from memshard.shard.settings import EngineSettings
-from memshard.shard.storage.settings import DAY_S, StorageSettings
+from memshard.shard.storage.settings import StorageSettings
 from memshard.testing import Server
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1"

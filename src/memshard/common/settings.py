@@ -20,6 +20,9 @@ T = TypeVar("T")
 Clock = Callable[[], float]
 """Seconds since the epoch, like `time.time`."""
 
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
+
 
 def setting(default: T, help: str, *, secret: bool = False) -> T:
     """Declare a field of type str, int, float, bool or Path, optionally `| None`."""
