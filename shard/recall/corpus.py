@@ -11,15 +11,20 @@ import msgspec
 import numpy as np
 
 from memshard.shard.recall.compiled import Codes, FloatRows, Floats, Longs, Mask, compiled
-from memshard.shard.recall.lexicon import DIMENSIONS, RECORD, Embedding, Lexicon, Query, Word
-from memshard.shard.recall.matching import Matches, match
+from memshard.shard.recall.lexicon import (
+    DIMENSIONS,
+    EMBEDDED_CHARS,
+    RECORD,
+    Embedding,
+    Lexicon,
+    Query,
+)
+from memshard.shard.recall.matching import Matches, is_among, match
 from memshard.shard.recall.postings import PackedPostings, Postings
 from memshard.shard.recall.vectors import BackgroundWork, Vectors, add_to, cosines, grown, put
 
 # How the two matches by meaning are mixed, for an item that has an optional model's vector.
 _STATIC_SHARE, _MODEL_SHARE = 0.5, 0.7
-_EMBEDDED_WORDS = 1024
-_LONGEST_PENALIZED = 400
 _OBJECT_BYTES = 1500
 _VECTOR_SEEDS = 64
 
@@ -82,19 +87,19 @@ class Corpus:
         """Whether to score chosen candidates instead of every row."""
         return self._vectors.graph is not None
 
-    def add(self, words: list[Word]) -> float:
-        """Index the next item. Returns how specific its words are."""
+    def add(self, text: str) -> bytes:
+        """Index the next item. Returns the records of its words."""
         position = self.items
         self.items += 1
+        self.live_items += 1
         if self.items == len(self.brevity):
             self._reserve(_capacity(self.items))
-        distinct = {word.key: word for word in words}
-        self._postings.add(position, np.fromiter(distinct, np.int64, len(distinct)))
-        meaningful = [word for word in distinct.values() if not word.is_stop][:_EMBEDDED_WORDS]
-        self.live_items += 1
-        return _store(
-            self._vectors.codes, self.brevity, position, self._lexicon.records(meaningful)
-        )
+        records = self._lexicon.records(text)
+        keys = _store(self._vectors.codes, self.brevity, position, records)
+        if len(text) > EMBEDDED_CHARS:
+            keys = np.array([word.key for word in self._lexicon.analyse(text)], np.int64)
+        self._postings.add(position, keys)
+        return records
 
     def remove(self, position: int) -> bool:
         """Returns whether the item was still there."""
@@ -188,12 +193,18 @@ class Corpus:
 
 
 @compiled
-def _store(codes: Codes, brevity: Floats, position: int, records: bytes) -> float:
+def _store(codes: Codes, brevity: Floats, position: int, records: bytes) -> Longs:
+    """Returns the distinct keys."""
     words = np.frombuffer(records, RECORD)
-    total, specificity = np.zeros(DIMENSIONS, np.float32), 0.0
+    total, keys = np.zeros(DIMENSIONS, np.float32), np.empty(len(words), np.int64)
+    distinct = meaningful = 0
     for word in words:
-        add_to(total, word["vector"], np.float32(1))
-        specificity += word["specificity"]
+        if not is_among(word["key"], keys[:distinct]):
+            keys[distinct] = word["key"]
+            distinct += 1
+            if not word["is_stop"]:
+                add_to(total, word["vector"], np.float32(1))
+                meaningful += 1
     put(codes, position, total)
-    brevity[position] = (20 / (min(len(words), _LONGEST_PENALIZED) + 5)) ** 0.2
-    return specificity / (len(words) + 3)
+    brevity[position] = (20 / (meaningful + 5)) ** 0.2
+    return keys[:distinct]

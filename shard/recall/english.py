@@ -8,11 +8,9 @@ NUMBER = 8
 CALENDAR = 16
 WHEN = 32
 WHICH = 64
-PAST = 128
-FRAMING = 256
-DID = 512
+FRAMING = 128
 # Only of a query: "how many", "how long".
-AMOUNT = 1024
+AMOUNT = 256
 
 
 def _words(text: str) -> frozenset[str]:
@@ -58,7 +56,6 @@ _CUE_WORDS = {
     NUMBER: frozenset(COUNTS) - {"a", "an", "one"},
     CALENDAR: frozenset(MONTHS) | _words("ago yesterday today last past"),
     WHEN: _words("when"),
-    DID: _words("did"),
     WHICH: _words("where which who name"),
     # These say how a question is put, not what it is about.
     FRAMING: _words("""

@@ -9,7 +9,7 @@ import importlib.metadata
 import math
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self, TypeVar
@@ -40,11 +40,13 @@ _SPECIFICITY_POWER = 0.3
 _CACHED_WORDS = 50_000
 _FEWEST_CACHED_WORDS = 1000
 # With its vector, the chunks that hold it, and their token counts.
-_BYTES_PER_WORD = 1300
+_BYTES_PER_WORD = 1400
 _LONGEST_CACHED = 48
 _LONGEST_TOKENIZED = 2048
 # A longer query is read at both ends, where people put the question.
 _QUERY_END_CHARS = 2048
+# All of a stored text is found by its words, and this much of it by meaning.
+EMBEDDED_CHARS = 4096
 
 # A word as compiled code reads it.
 RECORD = np.dtype(
@@ -52,11 +54,11 @@ RECORD = np.dtype(
         ("key", "i8"),
         ("spelling", "i8"),  # `hash` of the text, so of no use in another process
         ("cues", "i4"),
-        ("specificity", "f4"),  # the length of its table rows' sum, which grows with its meaning
+        ("is_stop", "i4"),
         ("vector", "f4", DIMENSIONS),
     ]
 )
-_RECORD_HEAD = struct.Struct("=qqif")
+_RECORD_HEAD = struct.Struct("=qqii")
 
 _Value = TypeVar("_Value")
 
@@ -120,6 +122,9 @@ class Lexicon:
         self._stemmer_lock = threading.Lock()
         self._words = _Cache(self._new_word, cached_words)
         self._chunks = _Cache(self._new_chunk, 2 * cached_words)
+        self._chunk_records = _Cache(
+            lambda chunk: self._records(self._chunks[chunk]), 2 * cached_words
+        )
         self._token_counts = _Cache(self._new_token_count, 2 * cached_words)
         self._answer_words = {
             self._words[asked].stem: [self._words[answer] for answer in answers]
@@ -165,10 +170,11 @@ class Lexicon:
         if not self._answer_words.keys().isdisjoint(terms):
             answers = {w.stem: w for stem in terms for w in self._answer_words.get(stem, ())}
             matched = sought + [word for word in answers.values() if word.stem not in terms]
-        return Query(words, sought, self.records(matched), cues)
+        return Query(words, sought, self._records(matched), cues)
 
-    def records(self, words: list[Word]) -> bytes:
-        return b"".join([word.record or self._new_record(word) for word in words])
+    def records(self, text: str) -> bytes:
+        """A RECORD for each word and phrase within `EMBEDDED_CHARS`, in order."""
+        return b"".join(map(self._chunk_records.__getitem__, text[:EMBEDDED_CHARS].split()))
 
     def count_tokens(self, text: str) -> int:
         """Llama 2's count, which newer tokenizers seldom exceed, and at least a quarter of `len`.
@@ -177,6 +183,9 @@ class Lexicon:
         """
         chunks = sum(map(self._token_counts.__getitem__, text.split()))
         return max(chunks + text.count("\n") + text.count("\t"), (len(text) + 3) // 4)
+
+    def _records(self, words: Iterable[Word]) -> bytes:
+        return b"".join([word.record or self._new_record(word) for word in words])
 
     def _new_chunk(self, chunk: str) -> tuple[Word, ...]:
         words, phrases = split_chunk(chunk)
@@ -195,8 +204,6 @@ class Lexicon:
         cues = english.CUES.get(text, 0)
         if text[0].isdigit():
             cues |= english.NUMBER | (english.CALENDAR if len(text) == 4 else 0)
-        elif text.endswith("ed") or text in english.BASE_FORMS:
-            cues |= english.PAST
         # The space keeps "will" apart from the stem of "willing".
         return Word(text, stem, _key(f" {stem}" if is_stop else stem), is_stop, cues)
 
@@ -207,8 +214,8 @@ class Lexicon:
         if len(tokens) > 1:
             tokens = min(tokens, self._token_ids(text.capitalize()), key=len)
         vector = _vector_of(self._table.take(tokens, axis=0).astype(np.float32))
-        head = _RECORD_HEAD.pack(word.key, hash(word.text or word.stem), word.cues, vector[-1])
-        word.record = head + vector[:-1].tobytes()
+        head = _RECORD_HEAD.pack(word.key, hash(word.text or word.stem), word.cues, word.is_stop)
+        word.record = head + vector.tobytes()
         return word.record
 
     def _new_token_count(self, chunk: str) -> int:
@@ -226,13 +233,13 @@ class Lexicon:
 
 @compiled
 def _vector_of(rows: FloatRows) -> Floats:
-    """A word's vector from the table's rows for its tokens, followed by its specificity."""
-    vector = np.zeros(DIMENSIONS + 1, np.float32)
+    """From the table's rows for its tokens. Their sum is longer the more specific the word is."""
+    vector = np.zeros(DIMENSIONS, np.float32)
     for at in range(len(rows)):
         add_to(vector, rows[at], np.float32(1))
-    specificity = math.sqrt(dot(vector, vector))
-    add_to(vector, vector, np.float32(specificity**_SPECIFICITY_POWER - 1))
-    vector[-1] = specificity
+    weight = math.sqrt(dot(vector, vector)) ** _SPECIFICITY_POWER
+    for at in range(DIMENSIONS):
+        vector[at] *= weight
     return vector
 
 

@@ -16,6 +16,7 @@ from memshard.shard.recall.compiled import (
     Longs,
     compiled,
     inner,
+    vectorized,
 )
 from memshard.shard.recall.english import FRAMING
 from memshard.shard.recall.lexicon import DIMENSIONS, RECORD
@@ -70,7 +71,7 @@ def match(
         if word >= own_words:
             rarity *= _RELATED_WEIGHT
         else:
-            if words[word]["cues"] & FRAMING or _is_among(words[word]["spelling"], muted):
+            if words[word]["cues"] & FRAMING or is_among(words[word]["spelling"], muted):
                 rarity *= _MUTED_WEIGHT
             else:
                 # Words are muted only in favour of others.
@@ -122,9 +123,9 @@ def _heaviest(weights: Floats) -> int:
     return best
 
 
-@inner
-def _is_among(spelling: int, spellings: Longs) -> bool:
+@vectorized
+def is_among(value: int, values: Longs) -> bool:
     found = False
-    for at in range(len(spellings)):
-        found |= spellings[at] == spelling
+    for at in range(len(values)):
+        found |= values[at] == value
     return found

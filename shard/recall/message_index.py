@@ -61,8 +61,7 @@ class MessageIndex(Index):
         """Messages of one conversation are neighbours in the order in which they are added."""
         corpus = self._corpus
         position = corpus.items
-        words = self._lexicon.analyse(text)
-        bits = traits.traits_of(text, role, words, corpus.add(words))
+        bits = traits.traits_of(text, role, corpus.add(text))
         if len(corpus.brevity) > len(self._dialogue.table):
             self._dialogue.reserve(len(corpus.brevity))
         self._dialogue.add(position, (role, speaker), conversation, bits, day_number(at))
@@ -146,8 +145,6 @@ class MessageIndex(Index):
         factors = {name: bits & trait > 0 for name, trait in traits.signals_for(query.cues).items()}
         if subject:
             factors["speaker"] = self._dialogue.names[table[:items, dialogue.SPEAKER]] == subject
-        if period != NO_PERIOD:
-            factors["date"] = near_period(table, items, *period)
         return Signals(matches, factors | {"unrelated": unrelated})
 
     def pack(self) -> bytes:

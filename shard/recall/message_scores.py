@@ -33,7 +33,7 @@ MATCHES = {
     "reply": 0.4,
     "conversation": 0.0,
     "words_nearby": 0.0,
-    "date_match": 1.0,
+    "date_match": 0.2,
 }
 _WEIGHTS = np.array([CONTEXT.get(name, 1) for name in MATCHES], np.float32)
 _TOWARDS_FLOOR = np.array([*MATCHES.values()], np.float32)
@@ -42,7 +42,7 @@ _FLOOR = 0.15
 # A message under the floor is seen only with `min_score`, and must not pass that on its
 # conversation's merit.
 UNRELATED_FACTOR = 0.3
-_DATE_FACTOR, _SPEAKER_FACTOR = FACTORS["date"], FACTORS["speaker"]
+_SPEAKER_FACTOR = FACTORS["speaker"]
 # People tell of a day shortly before it, or up to a week later.
 _DAYS_BEFORE, _DAYS_AFTER = 2, 7
 NO_PERIOD = 2**40, 0
@@ -83,8 +83,6 @@ def rank(
         strength = _mix(matches, _WEIGHTS) * by_traits[bits]
         if subject and names[table[row, SPEAKER]] == subject:
             strength *= np.float32(_SPEAKER_FACTOR)
-        if _is_near(table[row, DAY], first_day, last_day):
-            strength *= np.float32(_DATE_FACTOR)
         if strength <= strengths[limit - 1]:
             continue
         if _mix(matches, _TOWARDS_FLOOR) < _FLOOR:
@@ -126,7 +124,7 @@ def signals(
 def near_period(table: IntRows, items: int, first_day: int, last_day: int) -> Mask:
     near = np.empty(items, np.bool_)
     for row in range(items):
-        near[row] = _is_near(table[row, DAY], first_day, last_day)
+        near[row] = _date_match(table[row, DAY], first_day, last_day) > 0
     return near
 
 
@@ -164,7 +162,7 @@ def _matches(
         own[reply],
         best_of[table[row, CONVERSATION]],
         worth[held[earlier] | held[heard] | held[row] | held[reply]],
-        np.float32(first_day <= table[row, DAY] <= last_day),
+        _date_match(table[row, DAY], first_day, last_day),
     ), bits
 
 
@@ -177,5 +175,8 @@ def _mix(matches: _Matches, weights: Floats) -> np.float32:
 
 
 @inner
-def _is_near(day: int, first_day: int, last_day: int) -> bool:
-    return first_day - _DAYS_BEFORE <= day <= last_day + _DAYS_AFTER
+def _date_match(day: int, first_day: int, last_day: int) -> np.float32:
+    """1 within the period, and half of that near it."""
+    if not first_day - _DAYS_BEFORE <= day <= last_day + _DAYS_AFTER:
+        return np.float32(0)
+    return np.float32(1 if first_day <= day <= last_day else 0.5)

@@ -40,7 +40,7 @@ class TextIndex(Index):
         return self._corpus.nbytes
 
     def add(self, text: str) -> int:
-        self._corpus.add(self._lexicon.analyse(text))
+        self._corpus.add(text)
         return len(self) - 1
 
     def remove(self, position: int) -> None:

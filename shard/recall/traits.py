@@ -10,8 +10,8 @@ import re
 import numpy as np
 
 from memshard.shard.recall import english
-from memshard.shard.recall.compiled import Floats
-from memshard.shard.recall.lexicon import Word
+from memshard.shard.recall.compiled import Floats, compiled
+from memshard.shard.recall.lexicon import RECORD
 from memshard.shard.recall.weights import FACTORS
 
 OPENS = 1  # starts its conversation, and someone else replied
@@ -21,9 +21,7 @@ ABOUT_LISTENER = 8
 TIME = 16
 NUMBER = 32
 NAME = 64
-PAST = 128
-SPECIFIC = 256
-_COMBINATIONS = 512
+_COMBINATIONS = 128
 
 # Signal: the trait that a message needs, the cue that the query needs, the cue that it must lack.
 SIGNALS = {
@@ -34,34 +32,32 @@ SIGNALS = {
     "answers_when": (TIME, english.WHEN, 0),
     "answers_amount": (NUMBER, english.AMOUNT, 0),
     "answers_which": (NAME, english.WHICH, 0),
-    "answers_did": (PAST, english.DID, 0),
-    "specific_words": (SPECIFIC, 0, 0),
 }
-QUERY_CUES = english.SECOND_PERSON | english.WHEN | english.AMOUNT | english.WHICH | english.DID
+QUERY_CUES = english.SECOND_PERSON | english.WHEN | english.AMOUNT | english.WHICH
 
-_PERSONS = english.FIRST_PERSON | english.SECOND_PERSON
-_LEANING = {0: 0, english.FIRST_PERSON: -1, english.SECOND_PERSON: 1}
-_QUESTION_MARKS = ("?", "？", "؟")
 _CAPITAL_WITHIN_SENTENCE = re.compile(r" [A-Z][a-z](?<=[a-z]...)")
-# About the median in chat, for the mean length of a message's word vectors.
-_USUAL_SPECIFICITY = 6.5
 
 
-def traits_of(text: str, role: str, words: list[Word], specificity: float) -> int:
-    cues = about_listener = 0
-    for word in words:
-        if word.cues:
-            cues |= word.cues
-            about_listener += _LEANING[word.cues & _PERSONS]
+def traits_of(text: str, role: str, records: bytes) -> int:
     return (
-        NOT_USER * (role != "user")
-        | ASKS * any(map(text.__contains__, _QUESTION_MARKS))
-        | ABOUT_LISTENER * (about_listener > 0)
+        _traits_of_words(records)
+        | NOT_USER * (role != "user")
+        | ASKS * ("?" in text or "？" in text or "؟" in text)
+        | NAME * bool(_CAPITAL_WITHIN_SENTENCE.search(text))
+    )
+
+
+@compiled
+def _traits_of_words(records: bytes) -> int:
+    cues = about_listener = 0
+    for word in np.frombuffer(records, RECORD):
+        cues |= word["cues"]
+        about_listener += bool(word["cues"] & english.SECOND_PERSON)
+        about_listener -= bool(word["cues"] & english.FIRST_PERSON)
+    return (
+        ABOUT_LISTENER * (about_listener > 0)
         | TIME * bool(cues & english.TIME)
         | NUMBER * bool(cues & english.NUMBER)
-        | PAST * bool(cues & english.PAST)
-        | NAME * bool(_CAPITAL_WITHIN_SENTENCE.search(text))
-        | SPECIFIC * (specificity > _USUAL_SPECIFICITY)
     )
 
 
