@@ -144,6 +144,7 @@ class Corpus:
     def match(self, query: Query, muted: Longs, with_meaning: bool) -> Matches:
         """`muted` has spellings. Without meaning, `add_meaning` fills that in for chosen rows."""
         postings = self._postings
+        is_mixed = query.embedding is not None and self._model_for(query.embedding) is not None
         matches = match(
             postings.slots,
             postings.cells,
@@ -154,9 +155,9 @@ class Corpus:
             query.records,
             len(query.sought),
             muted,
-            with_meaning and not query.embedding,
+            with_meaning and not is_mixed,
         )
-        if with_meaning and query.embedding:
+        if with_meaning and is_mixed:
             self.add_meaning(query, matches, np.arange(self.items))
         return matches
 
