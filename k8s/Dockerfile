@@ -18,6 +18,8 @@ FROM ${BASE}
 COPY --from=build /opt/memshard /opt/memshard
 RUN mkdir /data && chown 10001:10001 /data
 ENV PATH=/opt/memshard/bin:/usr/local/bin:/usr/bin:/bin
+# The root file system may be read-only. Here the compiled ranking outlives a restart.
+ENV NUMBA_CACHE_DIR=/data/compiled
 USER 10001:10001
 WORKDIR /data
 ENTRYPOINT ["memshard"]
