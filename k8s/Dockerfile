@@ -20,6 +20,8 @@ RUN mkdir /data && chown 10001:10001 /data
 ENV PATH=/opt/memshard/bin:/usr/local/bin:/usr/bin:/bin
 # The root file system may be read-only. Here the compiled ranking outlives a restart.
 ENV NUMBA_CACHE_DIR=/data/compiled
+# Otherwise glibc gives each thread a heap, which keeps the most that it ever held.
+ENV MALLOC_ARENA_MAX=2
 USER 10001:10001
 WORKDIR /data
 ENTRYPOINT ["memshard"]

@@ -1,17 +1,21 @@
-"""A shard's memory: each cache keeps to its setting, and failures leave nothing behind."""
+"""A server's memory: each cache keeps to its setting, and failures leave nothing behind."""
 
 import gc
 import os
 import sys
+import time
 import tracemalloc
 
+import psutil
 import pytest
 
 from memshard.common.bucket import Bucket, BucketSettings
-from memshard.protos.errors import UnavailableError
+from memshard.protos.errors import InvalidArgumentError, UnavailableError
 from memshard.protos.limits import MIB
 from memshard.protos.memory_pb2 import Message
 from memshard.shard.settings import MemorySettings
+from memshard.testing import Server
+from support.cluster import call
 from support.engine import Engine
 from support.simulated_disk import MemoryBucket
 from support.storage_site import Site, read, write
@@ -54,7 +58,7 @@ async def test_failed_shipments_keep_no_copies_of_the_log(tmp_path, writer):
     (tmp_path / "bucket/.incoming").rmdir()
     (tmp_path / "bucket/.incoming").touch()
     await write(storage, writer, {b"row": bytes(MIB)})
-    # A quiet server can go for hours without a collection.
+    # Reference counts alone must free them.
     gc.disable()
     tracemalloc.start()
     try:
@@ -66,3 +70,16 @@ async def test_failed_shipments_keep_no_copies_of_the_log(tmp_path, writer):
         tracemalloc.stop()
         gc.enable()
         await site.close()
+
+
+def test_a_router_does_not_keep_the_requests_that_it_refused():
+    with Server() as server:
+        router = psutil.Process(server.pid)
+        before = router.memory_info().rss
+        for _ in range(5):
+            for _ in range(20):
+                with pytest.raises(InvalidArgumentError, match="scope"):
+                    call(server.address, "Remember", messages=[Message(content="x" * 2 * MIB)])
+            # The router collects its garbage once a second.
+            time.sleep(1.1)
+        assert router.memory_info().rss - before < 120 * MIB
