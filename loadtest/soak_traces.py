@@ -4,7 +4,7 @@ import contextlib
 import json
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -14,8 +14,14 @@ from memshard.loadtest.soak_history import PRIVATE
 from memshard.protos.errors import FailedPreconditionError
 from memshard.protos.limits import MIB
 
-# By unit: the growth that still counts as level, as a share and as an amount.
-_SLACK = {"MiB resident": (0.05, 0), "threads": (0, 3), "descriptors": (0, 8), "MiB": (0.25, 1)}
+# By unit: the most that still counts as level after a given use.
+_LEVEL: dict[str, Callable[[float], float]] = {
+    # Most of a large process is libraries, which are no reason to allow it more.
+    "MiB resident": lambda use: use + min(0.05 * use, 8),
+    "threads": lambda use: use + 3,
+    "descriptors": lambda use: use + 8,
+    "MiB": lambda use: 1.25 * use + 1,
+}
 
 
 class Usage:
@@ -64,8 +70,8 @@ def middle_and_end(values: Sequence[float]) -> tuple[float, float]:
 
 
 def is_level(values: Sequence[float], unit: str) -> bool:
-    (middle, end), (share, amount) = middle_and_end(values), _SLACK[unit]
-    return end <= middle * (1 + share) + amount
+    middle, end = middle_and_end(values)
+    return end <= _LEVEL[unit](middle)
 
 
 def faults_in_log(log: str) -> Iterator[str]:

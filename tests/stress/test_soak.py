@@ -60,7 +60,13 @@ async def test_an_audit_notices_what_was_done_behind_its_back(server, number, ve
 
 @pytest.mark.parametrize(
     ("unit", "start", "leak"),
-    [("MiB resident", 150, 0.2), ("threads", 20, 0.1), ("descriptors", 35, 0.2), ("MiB", 0, 0.1)],
+    [
+        ("MiB resident", 80, 0.06),
+        ("MiB resident", 300, 0.12),
+        ("threads", 20, 0.1),
+        ("descriptors", 35, 0.2),
+        ("MiB", 0, 0.1),
+    ],
 )
 def test_steady_growth_is_told_from_a_warm_up(unit, start, leak):
     assert not is_level([start + leak * step for step in range(180)], unit)
