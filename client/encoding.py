@@ -42,6 +42,9 @@ _TIME_FIELDS = frozenset({"at", "as_of", "expires_at", "since", "until"})
 _TURN_FIELDS = frozenset(
     {"id", "role", "name", "at", "conversation", "author", "agent", "expires_at"}
 )
+# A dict is named before Mapping, which is slow to test for.
+_MAPPINGS = (dict, Mapping)
+_ONE_TURN = (str, bytes, *_MAPPINGS)
 _REFUSED_BY_PROTOBUF = (TypeError, ValueError, OverflowError, SystemError)
 # Room for the scope, the request id and each item's framing.
 _BATCH_BYTES = limits.REQUEST_BYTES - 64 * limits.KIB
@@ -56,7 +59,7 @@ def build(kind: Callable[..., M], fields: dict[str, Any]) -> M:
             continue
         if name in _TIME_FIELDS:
             value = value.isoformat() if isinstance(value, date) else value
-        elif name.endswith("_json"):
+        elif "_json" in name:
             value = _json_text(name.removesuffix("_json"), value)
         given[name] = value
     try:
@@ -82,7 +85,8 @@ def build_filter(filters: Filters) -> pb.Filter | None:
 
 def build_messages(turns: Turn | Iterable[Turn], defaults: dict[str, Any]) -> list[pb.Message]:
     """`defaults` holds the fields for turns that do not set their own."""
-    is_one_turn = isinstance(turns, str | bytes | Mapping) or hasattr(turns, "model_dump")
+    defaults = {name: value for name, value in defaults.items() if value is not None}
+    is_one_turn = isinstance(turns, _ONE_TURN) or hasattr(turns, "model_dump")
     if is_one_turn or not isinstance(turns, Iterable):
         return [build_message(turns, defaults)]
     messages = []
@@ -126,7 +130,7 @@ def in_batches(items: Iterable[M]) -> Iterator[list[M]]:
 def build_message(turn: object, defaults: dict[str, Any]) -> pb.Message:
     if isinstance(turn, str):
         fields = {**defaults, "content": turn}
-    elif isinstance(turn, Mapping):
+    elif isinstance(turn, _MAPPINGS):
         fields = _turn_fields(turn, defaults)
     elif isinstance(turn, pb.Message):
         fields = {**defaults}
@@ -154,7 +158,7 @@ def _turn_fields(turn: Mapping[str, Any], defaults: dict[str, Any]) -> dict[str,
         if key in _TURN_FIELDS:
             fields[key] = value
         elif key == "content":
-            fields["parts_json" if isinstance(value, list | tuple) else "content"] = value
+            fields["parts_json" if isinstance(value, (list, tuple)) else "content"] = value
         elif key == "metadata":
             shared: Any = defaults.get("metadata_json")
             mergeable = isinstance(shared, Mapping) and isinstance(value, Mapping)

@@ -41,11 +41,12 @@ _PASSWORD_ABROAD = (
     "contraseña", "senha", "wachtwoord", "kennwort", "lösenord", "hasło", "пароль",
     "密码", "密碼", "パスワード", "비밀번호",
 )  # fmt: skip
-_LABEL_HINTS = (
-    "passw", "passc", "phrase", "_pass", "de passe", "pwd", "key", "token", "secret",
-    "pin ", "pin:", "pin=", "pin'", 'pin"', "cv", "bearer", ": basic",
-)  # fmt: skip
-_HINT = re.compile("|".join((*_LABEL_HINTS, *_PASSWORD_ABROAD)))
+_ASCII_ABROAD = tuple(filter(str.isascii, _PASSWORD_ABROAD))
+# Every other label holds one of these. Each opens with a rare letter, which `re` skips ahead to.
+_HINT = re.compile(
+    r"""p(?:ass[wce]|ass(?<=_pass)|hrase|wd|in[ :='"])|k(?:ey|en(?<=token))"""
+    r"|c(?:v|ret(?<=secret))|b(?:earer|asic(?<=: basic))"
+)
 _LABELLED = re.compile(
     rf"""(?=[abcehklmpstwп密パ비])(?:
         (?P<phrase>pass[ ]?phrase)
@@ -106,7 +107,11 @@ def redact(text: str) -> str:
         text = _TOKEN.sub(MARKER, text)
     if len(raw) - len(raw.translate(None, _DIGITS)) >= _SHORTEST_CARD:
         text = _CARD.sub(_without_card, text)
-    return _without_labelled(text) if _HINT.search(text.lower()) else text
+    lowered = text.lower()
+    for word in _ASCII_ABROAD if lowered.isascii() else _PASSWORD_ABROAD:
+        if word in lowered:
+            return _without_labelled(text)
+    return _without_labelled(text) if _HINT.search(lowered) else text
 
 
 def _without_labelled(text: str) -> str:
