@@ -111,7 +111,7 @@ async def _verify(args: argparse.Namespace) -> int:
 
 async def _replay(args: argparse.Namespace) -> int:
     point = RestorePoint(args.until_sequence, args.until_time, args.stop_at_damage)
-    with tqdm(desc="replay", unit=" groups", disable=None) as bar:
+    with tqdm(desc="replay", unit=" groups") as bar:
 
         def progress(sequence: int, last: int) -> None:
             bar.total = min(last, point.sequence)
