@@ -82,7 +82,7 @@ def update_message(scope: Scope, request: pb.UpdateMessageRequest, _: Policy) ->
         given = request.expires_at
         message.expires_at = scope.time("expires_at", given).isoformat() if given else ""
     scope.messages.update(position, message)
-    scope.shown.pop(position, None)
+    scope.keep_shown(position, b"")
     return message
 
 

@@ -9,7 +9,7 @@ from memshard.protos import rows_pb2
 from memshard.protos.errors import NotFoundError
 from memshard.shard.memory.ledger import Ledger
 from memshard.shard.memory.times import seconds
-from memshard.shard.recall.context import Shown
+from memshard.shard.recall.lines import Shown
 from memshard.shard.recall.text_index import TextIndex
 
 # The first source and the latest ones are kept, so a fact that is said daily stays small.

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 
 from memshard.common.settings import DAY_S
 from memshard.protos import memory_pb2 as pb
@@ -22,8 +21,8 @@ from memshard.shard.memory.profiles import Profiles
 from memshard.shard.memory.schema import Schema
 from memshard.shard.memory.themes import Themes
 from memshard.shard.memory.times import day_of, parse_time, stamp
-from memshard.shard.recall.context import CLOSING, Shown, ShownMessage, opening
 from memshard.shard.recall.lexicon import Lexicon
+from memshard.shard.recall.lines import Shown
 from memshard.shard.recall.message_index import MessageIndex
 from memshard.shard.recall.text_index import TextIndex
 
@@ -46,7 +45,8 @@ class ShownProfile:
     revisions: tuple[int, int]
     good_until_s: float
     wire: bytes
-    lines: list[Shown]
+    lines: Shown
+    """With the frame of the block."""
 
 
 class Scope:
@@ -62,9 +62,9 @@ class Scope:
         self.episodes = Episodes(self.ledger, episodes)
         self.profiles = Profiles(self.ledger)
         self.jobs = JobQueue(self.ledger)
-        self.shown: dict[int, ShownMessage] = {}
-        """Messages that a recall has returned, ready for the next one."""
-        self.leads: dict[tuple[str, str, str], tuple[str, int]] = {}
+        self.shown: list[Shown] = []
+        """By position: messages that are ready for a recall. The others are empty."""
+        self.leads: dict[tuple[str, str, str], tuple[bytes, int]] = {}
         """How their lines open, and its tokens, by speaker, role and date."""
         self.shown_bytes = 0
         self.shown_profile: ShownProfile | None = None
@@ -115,13 +115,6 @@ class Scope:
             + 3 * len(self.profiles.data)
             + self.shown_bytes
         )
-
-    @cached_property
-    def frame(self) -> Shown:
-        """How its context block opens, and the tokens of both tags."""
-        text = opening(self.kind, self.id)
-        tokens = self.language.lexicon.count_tokens(f"{text}\n{CLOSING}") + 2
-        return Shown(text.encode(), tokens, b"")
 
     def stamp(self) -> str:
         return stamp(self.now, self.profiles.zone)
@@ -185,8 +178,17 @@ class Scope:
             at=self.stamp(),
         )
 
+    def known_shown(self, positions: Iterable[int]) -> list[Shown]:
+        if missing := len(self.messages.catalog.ids) - len(self.shown):
+            self.shown += [b""] * missing
+        return list(map(self.shown.__getitem__, positions))
+
+    def keep_shown(self, position: int, shown: Shown) -> None:
+        self.shown += [b""] * (position + 1 - len(self.shown))
+        self.shown[position] = shown
+
     def drop_shown(self) -> None:
-        self.shown, self.leads, self.shown_bytes = {}, {}, 0
+        self.shown, self.leads, self.shown_bytes = [], {}, 0
 
     def worth_packing(self, *, leaving: bool) -> bool:
         """Packing costs the whole scope, so the unpacked tail may grow in proportion to it."""

@@ -14,6 +14,7 @@ _BEFORE_MONTH = frozenset(
     {"in", "of", "during", "since", "last", "this", "early", "mid", "late", "from", "until"}
 )
 _RELATIVE = frozenset({"ago", "last", "past", "yesterday", "today"})
+_DATE_WORDS = _RELATIVE.union(MONTHS, WEEKDAYS, COUNTS, _UNIT_DAYS, (f"{u}s" for u in _UNIT_DAYS))
 _LOOKING_BACK = frozenset({"did", "earlier", "had", "happened", "said", "told", "was", "were"})
 
 Period = tuple[int, int]
@@ -21,8 +22,7 @@ Period = tuple[int, int]
 
 def is_date_word(word: str) -> bool:
     """Whether a word of a query that names a period is likely to be part of that name."""
-    in_lists = word in MONTHS or word in WEEKDAYS or word in COUNTS or word in _RELATIVE
-    return in_lists or bool(_unit_days(word) or _year(word) or _day_of_month(word))
+    return word in _DATE_WORDS or (word[:1].isdigit() and bool(_year(word) or _day_of_month(word)))
 
 
 def day_number(at: date) -> int:
@@ -39,7 +39,7 @@ def named_period(words: list[str], now: float) -> Period | None:
         if word in MONTHS:
             if period := _around_month(padded, at, today):
                 return period
-        elif year := _year(word):
+        elif len(word) == 4 and (year := _year(word)):
             if period := _iso_date(year, padded[at + 1], padded[at + 2]):
                 return period
             if padded[at - 1] in _BEFORE_MONTH:

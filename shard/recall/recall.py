@@ -4,7 +4,7 @@ A layer that fails is named in `degraded` and the others still answer.
 """
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -20,9 +20,9 @@ from memshard.shard.memory.items import Items
 from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.selection import item_test
 from memshard.shard.recall import context, splice, wording
-from memshard.shard.recall.context import Shown, ShownMessage
 from memshard.shard.recall.layers import Found, Search, find_episodes, find_facts, find_messages
 from memshard.shard.recall.lexicon import Embedding
+from memshard.shard.recall.lines import Shown
 
 E = TypeVar("E", FactEntry, EpisodeEntry)
 
@@ -64,30 +64,28 @@ def recall(
             _go_without("messages", error, request, degraded)
 
     may_fetch = "archive" not in degraded
-    fact_lines = _show_items(scope, scope.facts, facts, wording.show_fact, may_fetch)
-    episode_lines = _show_items(scope, scope.episodes, episodes, wording.show_episode, may_fetch)
-    messages = _show_messages(scope, ranked, search.present_s)
     profile = wording.show_profile(scope, search.present_s)
-    rest = internal_pb2.SplicedRecall()
-    rest.text, rest.tokens = context.compose(
-        scope.frame,
-        (profile.lines, fact_lines, episode_lines),
-        messages,
-        max_tokens,
-        partial(wording.show_passage, scope, search.query),
+    shown = b"".join(
+        [
+            profile.lines,
+            *_show_items(scope, scope.facts, facts, wording.show_fact, may_fetch),
+            *_show_items(scope, scope.episodes, episodes, wording.show_episode, may_fetch),
+            *_show_messages(scope, ranked, search.present_s),
+        ]
     )
+    rest = internal_pb2.SplicedRecall()
+    passage = partial(wording.show_passage, scope, search.query)
+    rest.text, rest.tokens = context.compose(shown, max_tokens, passage)
     if degraded:
         rest.degraded.extend(degraded)
     if question := offer_question(scope):
         rest.question = question
     if search.signals is not None:
-        for item_id in [m.id for m in messages] + [f.id for f in facts] + [e.id for e in episodes]:
+        message_ids = [scope.messages.catalog.ids[position] for position in ranked]
+        for item_id in message_ids + [f.id for f in facts] + [e.id for e in episodes]:
             rest.explanations.add(item_id=item_id, signals=search.signals[item_id])
-    return splice.join(
-        rest.SerializeToString() + profile.wire,
-        [*messages, *fact_lines, *episode_lines],
-        [*ranked.values(), *facts.values(), *episodes.values()],
-    )
+    scores = [*facts.values(), *episodes.values(), *ranked.values()]
+    return splice.join(rest.SerializeToString() + profile.wire, shown, scores)
 
 
 def _plan(scope: Scope, request: pb.RecallRequest, wanted: Filter | None) -> Search:
@@ -118,13 +116,21 @@ def _go_without(
     degraded.append(layer)
 
 
-def _show_messages(scope: Scope, positions: Iterable[int], present_s: float) -> list[ShownMessage]:
-    known = scope.shown.get
-    messages = [known(position) or wording.show_message(scope, position) for position in positions]
-    if scope.facts.by_message and not scope.facts.present(present_s).all_hold:
-        for index, shown in enumerate(messages):
-            if citing := scope.facts.by_message.get(shown.id):
-                messages[index] = wording.mark_outdated(scope, shown, citing, present_s)
+def _show_messages(scope: Scope, ranked: Found[int], present_s: float) -> list[Shown]:
+    # Loops in C, whose reads of memory overlap.
+    messages = scope.known_shown(ranked)
+    if not all(messages):
+        messages = [
+            shown or wording.show_message(scope, position)
+            for shown, position in zip(messages, ranked, strict=True)
+        ]
+    citing = scope.facts.by_message
+    if citing and not scope.facts.present(present_s).all_hold:
+        for index, id in enumerate(list(map(scope.messages.catalog.ids.__getitem__, ranked))):
+            if id in citing:
+                messages[index] = wording.mark_outdated(
+                    scope, messages[index], id, citing[id], present_s
+                )
     return messages
 
 

@@ -4,16 +4,14 @@ Serialized protobuf messages merge when they are joined: a reply is its fields o
 and a row followed by a score field is that item with its score.
 """
 
-import struct
-from collections.abc import Iterable
+from array import array
 
 from memshard.protos import limits
 from memshard.protos import memory_pb2 as pb
 from memshard.protos.internal_pb2 import SplicedRecall
-from memshard.shard.recall.context import Shown
+from memshard.shard.recall.lines import Shown, fields_of
 
-_SCORE = struct.Struct("<f")
-_pack_score = _SCORE.pack
+_SCORE_BYTES = 4
 # Messages, facts and episodes keep `score` under the same field number.
 _ANY_SCORE = pb.Message(score=1).SerializeToString()
 
@@ -22,15 +20,11 @@ def scored(field: str, row: bytes) -> bytes:
     """The row as an item of that field, up to where its score goes."""
     reply = SplicedRecall()
     getattr(reply, field).append(row + _ANY_SCORE)
-    return reply.SerializeToString()[: -_SCORE.size]
+    return reply.SerializeToString()[:-_SCORE_BYTES]
 
 
-def join(rest: bytes, items: list[Shown], scores: Iterable[float]) -> bytes:
-    parts = [rest]
-    for shown, score in zip(items, scores):  # noqa: B905
-        parts.append(shown.wire)
-        parts.append(_pack_score(score))
-    data = b"".join(parts)
+def join(rest: bytes, shown: Shown, scores: list[float]) -> bytes:
+    data = rest + fields_of(shown, array("f", scores).tobytes()).tobytes()
     return data if len(data) <= limits.REPLY_BYTES else _shrink(SplicedRecall.FromString(data))
 
 

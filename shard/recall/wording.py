@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from memshard.protos import memory_pb2 as pb
 from memshard.shard.memory.credentials import redact
 from memshard.shard.memory.episodes import EpisodeEntry
@@ -13,12 +11,22 @@ from memshard.shard.memory.jsontext import stored_object
 from memshard.shard.memory.message_input import text_of
 from memshard.shard.memory.scope import Scope, ShownProfile
 from memshard.shard.recall import splice
-from memshard.shard.recall.context import Shown, ShownMessage, one_line, without_context
+from memshard.shard.recall.context import one_line, opening, without_context
 from memshard.shard.recall.lexicon import Query
+from memshard.shard.recall.lines import (
+    CLOSING,
+    EPISODES,
+    FACTS,
+    FRAME,
+    MESSAGES,
+    PROFILE,
+    Line,
+    Shown,
+)
 from memshard.shard.recall.passages import best_passage
 
 _DATE = slice(10)
-_SHOWN_MESSAGE_BYTES = 500
+_SHOWN_MESSAGE_BYTES = 64
 _MOST_SHOWN_BYTES = 64 * 1024 * 1024
 _MOST_PREPARED_BYTES = 1024 * 1024
 # Past this, a message is assumed to need a passage, and its tokens are not counted.
@@ -28,7 +36,7 @@ _MARK_CHARACTERS = 120
 _ELLIPSES_TOKENS = 6
 
 
-def show_message(scope: Scope, position: int) -> ShownMessage:
+def show_message(scope: Scope, position: int) -> Shown:
     data = scope.messages.stored(position)
     return _show(scope, position, pb.Message.FromString(data), data)
 
@@ -40,40 +48,41 @@ def prepare_newest(scope: Scope, message: pb.Message) -> None:
         _show(scope, len(scope.messages.catalog) - 1, message, data)
 
 
-def _show(scope: Scope, position: int, message: pb.Message, data: bytes) -> ShownMessage:
+def _show(scope: Scope, position: int, message: pb.Message, data: bytes) -> Shown:
     lexicon = scope.language.lexicon
     speaker = message.name or message.author, message.role, message.at[_DATE]
     lead, lead_tokens = scope.leads.get(speaker) or _new_lead(scope, speaker)
     text = one_line(without_context(text_of(message)))
     is_long = len(text) >= _LONG_MESSAGE_CHARACTERS
     tokens = len(text.encode()) if is_long else lexicon.count_tokens(text)
-    shown = ShownMessage(
-        line=_quoted(lead, text),
-        tokens=lead_tokens + tokens,
-        wire=splice.scored("messages", data),
-        id=message.id,
-        order=round(scope.messages.catalog.times[position] * 1e6) << 32 | position,
-        lead=lead,
-        lead_tokens=lead_tokens,
-    )
+    shown = Line(
+        _quoted(lead, text),
+        splice.scored("messages", data),
+        MESSAGES,
+        lead_tokens + tokens,
+        round(scope.messages.catalog.times[position] * 1e6),
+        position,
+        len(lead),
+        lead_tokens,
+    ).pack()
     if scope.shown_bytes > _MOST_SHOWN_BYTES:
         scope.drop_shown()
-    scope.shown[position] = shown
-    scope.shown_bytes += _SHOWN_MESSAGE_BYTES + len(data) + len(shown.line)
+    scope.keep_shown(position, shown)
+    scope.shown_bytes += _SHOWN_MESSAGE_BYTES + len(shown)
     return shown
 
 
-def _new_lead(scope: Scope, speaker: tuple[str, str, str]) -> tuple[str, int]:
+def _new_lead(scope: Scope, speaker: tuple[str, str, str]) -> tuple[bytes, int]:
     name, role, date = speaker
     name = one_line(name)[:80]
     lead = f"- {date} {name} ({role})" if name and role != "user" else f"- {date} {name or role}"
-    scope.leads[speaker] = lead, scope.language.lexicon.count_tokens(lead) + 4
+    scope.leads[speaker] = lead.encode(), scope.language.lexicon.count_tokens(lead) + 4
     return scope.leads[speaker]
 
 
 def mark_outdated(
-    scope: Scope, shown: ShownMessage, citing: list[FactEntry], present_s: float
-) -> ShownMessage:
+    scope: Scope, shown: Shown, message_id: str, citing: list[FactEntry], present_s: float
+) -> Shown:
     """Name what the message stated that has since ended or been corrected. The rest may hold."""
     stale = []
     for entry in citing:
@@ -82,29 +91,29 @@ def mark_outdated(
             successor = scope.facts.by_id.get(fact.superseded_by)
             if successor and successor.value == entry.value and successor.holds(present_s):
                 continue
-            if any(source.message_id == shown.id for source in fact.sources):
+            if any(source.message_id == message_id for source in fact.sources):
                 stale.append(_claim(scope, fact))
     if not stale:
         return shown
     mark = f" (outdated: {one_line('; '.join(stale))[:_MARK_CHARACTERS]})"
-    lead, extra = shown.lead + mark, scope.language.lexicon.count_tokens(mark)
-    return replace(
-        shown,
-        lead=lead,
-        line=_quoted(lead, _text(shown)),
-        tokens=shown.tokens + extra,
-        lead_tokens=shown.lead_tokens + extra,
-    )
+    (line,) = Line.unpack(shown)
+    lead, extra = _lead(line) + mark.encode(), scope.language.lexicon.count_tokens(mark)
+    return line._replace(
+        text=_quoted(lead, _said(line)),
+        tokens=line.tokens + extra,
+        lead_bytes=len(lead),
+        lead_tokens=line.lead_tokens + extra,
+    ).pack()
 
 
-def show_passage(scope: Scope, query: Query, shown: ShownMessage, room: int) -> ShownMessage:
-    lexicon, whole = scope.language.lexicon, _text(shown)
+def show_passage(scope: Scope, query: Query, line: Line, room: int) -> Line:
+    lexicon, whole = scope.language.lexicon, _said(line)
     passage = best_passage(lexicon, whole, query, room - _ELLIPSES_TOKENS)
     before = "" if whole.startswith(passage) else "…"
     after = "" if whole.endswith(passage) else "…"
     text = f"{before}{passage}{after}"
-    tokens = shown.lead_tokens + lexicon.count_tokens(text)
-    return replace(shown, line=_quoted(shown.lead, text), tokens=tokens)
+    tokens = line.lead_tokens + lexicon.count_tokens(text)
+    return line._replace(text=_quoted(_lead(line), text), tokens=tokens)
 
 
 def show_fact(scope: Scope, entry: FactEntry) -> Shown:
@@ -121,7 +130,7 @@ def show_fact(scope: Scope, entry: FactEntry) -> Shown:
     if 0 < len(properties) <= _PROPERTIES_CHARACTERS:
         notes.append(properties)
     text = f"{statement} ({', '.join(notes)})"
-    entry.shown = _line(scope, text, splice.scored("facts", entry.data))
+    entry.shown = _line(scope, FACTS, text, splice.scored("facts", entry.data))
     return entry.shown
 
 
@@ -137,7 +146,7 @@ def show_episode(scope: Scope, entry: EpisodeEntry) -> Shown:
     if any(source.quote == episode.summary for source in episode.sources):
         # In a prompt, a bare "I" would read as the model's own.
         text = f"The {scope.kind}: {text}"
-    entry.shown = _line(scope, text, splice.scored("episodes", entry.data))
+    entry.shown = _line(scope, EPISODES, text, splice.scored("episodes", entry.data))
     return entry.shown
 
 
@@ -165,7 +174,7 @@ def show_profile(scope: Scope, present_s: float) -> ShownProfile:
         revisions,
         scope.narrative_holds_until() if profile.narrative else float("inf"),
         pb.RecallResponse(profile=profile).SerializeToString(),
-        [_line(scope, part) for part in parts if part],
+        b"".join([_frame(scope), *(_line(scope, PROFILE, part) for part in parts if part)]),
     )
     return shown
 
@@ -192,14 +201,25 @@ def _pairs(json_text: str) -> Iterator[str]:
         yield f"{key}: {plain}"
 
 
-def _line(scope: Scope, text: str, wire: bytes = b"") -> Shown:
-    line = f"- {one_line(text)}"
-    return Shown(line.encode(), scope.language.lexicon.count_tokens(line) + 1, wire)
+def _frame(scope: Scope) -> Shown:
+    """How the block opens, with the tokens of both tags."""
+    text = opening(scope.kind, scope.id)
+    tokens = scope.language.lexicon.count_tokens(f"{text}\n{CLOSING}") + 2
+    return Line(text.encode(), b"", FRAME, tokens).pack()
 
 
-def _quoted(lead: str, text: str) -> bytes:
-    return f'{lead}: "{text}"'.encode()
+def _line(scope: Scope, section: int, text: str, wire: bytes = b"") -> Shown:
+    text = f"- {one_line(text)}"
+    return Line(text.encode(), wire, section, scope.language.lexicon.count_tokens(text) + 1).pack()
 
 
-def _text(shown: ShownMessage) -> str:
-    return shown.line.decode().removeprefix(f'{shown.lead}: "').removesuffix('"')
+def _quoted(lead: bytes, said: str) -> bytes:
+    return b'%b: "%b"' % (lead, said.encode())
+
+
+def _lead(line: Line) -> bytes:
+    return line.text[: line.lead_bytes]
+
+
+def _said(line: Line) -> str:
+    return line.text[line.lead_bytes :].decode().removeprefix(': "').removesuffix('"')
