@@ -5,11 +5,13 @@ for the compiler. Indices are checked unless a function says otherwise.
 """
 
 import contextlib
+import fcntl
 import hashlib
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
@@ -34,6 +36,7 @@ _PLAIN = {int: types.int64, float: types.float64, bool: types.boolean, bytes: _B
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "boundscheck": True}
 # Counting references to the arrays that these are passed would cost five times their work.
 _INNER_OPTIONS = _OPTIONS | {"forceinline": True, "_nrt": False}
+_log = logging.getLogger(__name__)
 _uncompiled: list[tuple[Any, tuple[Any, ...]]] = []
 
 
@@ -41,7 +44,7 @@ def compiled(function: _Function) -> _Function:
     """An entry point. It can be called once `compile_all` has run."""
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
-    signature = tuple(_PLAIN.get(hint) or hint.__metadata__[0] for hint in hints.values())
+    signature = tuple(map(_type_of, hints.values()))
     # Numba names cached code after the function, and misses changes to the files that it uses.
     function.__qualname__ += f"_{_sources_digest()}"
     dispatcher = numba.njit(**_OPTIONS)(function)
@@ -65,10 +68,23 @@ def vectorized(function: _Function) -> _Function:
 
 def compile_all() -> None:
     """Takes some seconds the first time on a machine. After that the code comes from a cache."""
-    while _uncompiled:
-        dispatcher, signature = _uncompiled.pop()
-        dispatcher.compile(signature)
-        dispatcher.disable_compile()
+    with open(__file__, "rb") as turn:
+        has_turn = False
+        while _uncompiled:
+            dispatcher, signature = _uncompiled.pop(0)
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+            if dispatcher.stats.cache_misses and not has_turn:
+                _log.info("compiling the search loops, which takes some seconds")
+                # Of shards that start together, one compiles and the others then read its cache.
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                has_turn = True
+
+
+def _type_of(hint: Any) -> Any:
+    if get_origin(hint) is tuple:
+        return types.Tuple(tuple(map(_type_of, get_args(hint))))  # type: ignore[no-untyped-call]
+    return _PLAIN.get(hint) or hint.__metadata__[0]
 
 
 @cache

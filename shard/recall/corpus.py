@@ -19,12 +19,13 @@ from memshard.shard.recall.lexicon import (
     Lexicon,
     Query,
 )
-from memshard.shard.recall.matching import Matches, is_among, match
+from memshard.shard.recall.matching import Matches, Probe, is_among
 from memshard.shard.recall.postings import PackedPostings, Postings
 from memshard.shard.recall.vectors import BackgroundWork, Vectors, add_to, cosines, grown, put
 
 # How the two matches by meaning are mixed, for an item that has an optional model's vector.
 _STATIC_SHARE, _MODEL_SHARE = 0.5, 0.7
+_LONGEST_PENALIZED = 400
 _OBJECT_BYTES = 1500
 _VECTOR_SEEDS = 64
 
@@ -97,7 +98,7 @@ class Corpus:
         records = self._lexicon.records(text)
         keys = _store(self._vectors.codes, self.brevity, position, records)
         if len(text) > EMBEDDED_CHARS:
-            keys = np.array([word.key for word in self._lexicon.analyse(text)], np.int64)
+            keys = np.fromiter(self._lexicon.keys(text), np.int64)
         self._postings.add(position, keys)
         return records
 
@@ -141,11 +142,9 @@ class Corpus:
                 put(model.vectors.codes, position, np.array(vector, np.float32))
             model.items = max(model.items, position + 1)
 
-    def match(self, query: Query, muted: Longs, with_meaning: bool) -> Matches:
-        """`muted` has spellings. Without meaning, `add_meaning` fills that in for chosen rows."""
+    def probe(self, query: Query, muted: Longs) -> Probe:
         postings = self._postings
-        is_mixed = query.embedding is not None and self._model_for(query.embedding) is not None
-        matches = match(
+        return (
             postings.slots,
             postings.cells,
             self.brevity,
@@ -155,11 +154,13 @@ class Corpus:
             query.records,
             len(query.sought),
             muted,
-            with_meaning and not is_mixed,
         )
-        if with_meaning and is_mixed:
-            self.add_meaning(query, matches, np.arange(self.items))
-        return matches
+
+    def is_plain(self, query: Query) -> bool:
+        """Whether `match` alone, over every row, is the way to match this query."""
+        return self._vectors.graph is None and not (
+            query.embedding and self._model_for(query.embedding)
+        )
 
     def add_meaning(self, query: Query, matches: Matches, rows: Longs) -> None:
         _, by_meaning, _, _, vector = matches
@@ -207,5 +208,5 @@ def _store(codes: Codes, brevity: Floats, position: int, records: bytes) -> Long
                 add_to(total, word["vector"], np.float32(1))
                 meaningful += 1
     put(codes, position, total)
-    brevity[position] = (20 / (meaningful + 5)) ** 0.2
+    brevity[position] = (20 / (min(meaningful, _LONGEST_PENALIZED) + 5)) ** 0.2
     return keys[:distinct]

@@ -6,12 +6,14 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from memshard.shard.recall.compiled import FloatRows, Floats, Longs, Mask, inner
+from memshard.shard.recall.compiled import FloatRows, Floats, Longs, Mask, compiled, inner
 from memshard.shard.recall.corpus import Corpus, PackedCorpus
 from memshard.shard.recall.lexicon import Lexicon
 from memshard.shard.recall.vectors import BackgroundWork
 
 Ranked = tuple[list[int], list[float]]
+Among = tuple[Floats, int, Mask, bool]
+"""What may be returned: each item's brevity, how many are live, a mask, and whether it applies."""
 _Packed = TypeVar("_Packed", bound=msgspec.Struct)
 
 # By default, an item this much weaker than the best is left out.
@@ -74,17 +76,18 @@ def enter(positions: Longs, strengths: Floats, position: int, strength: float) -
     positions[at], strengths[at] = position, strength
 
 
-@inner
-def to_scores(strengths: Floats, min_score: float) -> int:
-    """Turns the leaders' strengths into scores. Returns how many are good enough."""
+@compiled
+def good_enough(positions: Longs, strengths: Floats, min_score: float) -> Ranked:
+    """The leaders that are, with their strengths turned into scores."""
     weakest = strengths[0] * _WEAKEST_SHARE if min_score == NO_MIN_SCORE else 0.0
-    count = 0
-    while count < len(strengths) - 1 and strengths[count] >= max(weakest, 0.0):
-        strengths[count] /= strengths[count] + 1
-        if strengths[count] < min_score:
+    kept, scores = [], []
+    for at in range(len(strengths) - 1):
+        score = strengths[at] / (strengths[at] + np.float32(1))
+        if strengths[at] < max(weakest, 0.0) or score < min_score:
             break
-        count += 1
-    return count
+        kept.append(positions[at])
+        scores.append(score)
+    return kept, scores
 
 
 def encode(lexicon: Lexicon, packed: msgspec.Struct) -> bytes:

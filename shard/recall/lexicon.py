@@ -176,6 +176,18 @@ class Lexicon:
         """A RECORD for each word and phrase within `EMBEDDED_CHARS`, in order."""
         return b"".join(map(self._chunk_records.__getitem__, text[:EMBEDDED_CHARS].split()))
 
+    def keys(self, text: str) -> set[int]:
+        """Of each word and phrase of a long text, which must not push others out of the cache."""
+        words: set[str] = set()
+        phrases: set[str] = set()
+        for its_words, its_phrases in map(split_chunk, set(text.split())):
+            words.update(its_words)
+            phrases.update(its_phrases)
+        known = self._words.get
+        return {(known(word) or self._new_word(word)).key for word in words}.union(
+            map(_key, phrases)
+        )
+
     def count_tokens(self, text: str) -> int:
         """Llama 2's count, which newer tokenizers seldom exceed, and at least a quarter of `len`.
 

@@ -41,22 +41,14 @@ Matches = tuple[Floats, Floats, Bits, Floats, Floats]
 """For each item, and then zero for no item: its match by words, its match by meaning, and a bit
 for each of the rarest words that it holds. Then the worth of each set of bits (of the empty set
 alone, if no word matched), and the query's vector."""
+Probe = tuple[LongRows, Ints, Floats, Codes, int, int, bytes, int, Longs]
+"""A corpus and a query, in the order in which `match` names them."""
 
 
 @compiled
-def match(
-    slots: LongRows,
-    cells: Ints,
-    brevity: Floats,
-    codes: Codes,
-    items: int,
-    live_items: int,
-    records: bytes,
-    own_words: int,
-    muted: Longs,
-    with_meaning: bool,
-) -> Matches:
-    """The records after the query's own words are of related ones."""
+def match(probe: Probe, with_meaning: bool) -> Matches:
+    """The records after the query's own words are of related ones. `muted` has spellings."""
+    slots, cells, brevity, codes, items, live_items, records, own_words, muted = probe
     words = np.frombuffer(records, RECORD)
     total = live_items + _UNSEEN_ITEMS
     query, weights = np.zeros(DIMENSIONS, np.float32), np.zeros(len(words), np.float32)

@@ -13,10 +13,10 @@ from memshard.shard.recall.compiled import Floats, Longs, Mask
 from memshard.shard.recall.corpus import PackedCorpus
 from memshard.shard.recall.dialogue import Dialogue, PackedDialogue
 from memshard.shard.recall.index import (
-    EVERY_ROW,
     KEYWORD_SEEDS,
     NO_MASK,
     NO_MIN_SCORE,
+    Among,
     Index,
     Ranked,
     as_score_parts,
@@ -24,8 +24,15 @@ from memshard.shard.recall.index import (
     encode,
 )
 from memshard.shard.recall.lexicon import Lexicon, Query
-from memshard.shard.recall.message_scores import NO_PERIOD, near_period, rank
-from memshard.shard.recall.periods import Period, day_number, is_date_word, named_period
+from memshard.shard.recall.matching import Matches, Probe, match
+from memshard.shard.recall.message_scores import (
+    NO_PERIOD,
+    Setting,
+    match_and_rank,
+    near_period,
+    rank,
+)
+from memshard.shard.recall.periods import day_number, is_date_word, named_period
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
 _FACTORS = FACTORS | {"unrelated": message_scores.UNRELATED_FACTOR}
@@ -84,36 +91,21 @@ class MessageIndex(Index):
 
         A message outside `allowed` is never returned, but is still context for its neighbours.
         """
-        corpus, table = self._corpus, self._dialogue.table
-        # Candidates chosen under a filter would miss the context that it leaves out.
-        is_large = corpus.is_large and allowed is None
-        muted, subject, period = self._read(query, now)
-        matches = corpus.match(query, muted, not is_large)
-        among = (
-            *matches[:4],
-            table,
-            len(self._dialogue.latest),
-            *period,
-            traits.factor_table(query.cues & traits.QUERY_CUES),
-            self._dialogue.names,
-            subject,
-            corpus.brevity,
-            corpus.live_items,
-            NO_MASK if allowed is None else allowed,
-            allowed is not None,
-        )
-        rows = EVERY_ROW
-        if is_large:
-            seeds = [corpus.nearest(query, matches, limit, None)]
-            if len(holders := matches[0].astype(np.bool_).nonzero()[0]):
-                seeds.append(rank(*among, holders, KEYWORD_SEEDS + limit, 0.0)[0])
-            if period != NO_PERIOD:
-                seeds.append(near_period(table, corpus.items, *period).nonzero()[0])
-            rows = self._with_context(np.concatenate(seeds))
-            corpus.add_meaning(query, matches, rows)
+        corpus = self._corpus
+        probe, setting = self._read(query, now)
+        mask = NO_MASK if allowed is None else allowed
+        among = corpus.brevity, corpus.live_items, mask, allowed is not None
         least = NO_MIN_SCORE if min_score is None else min_score
-        positions, scores = rank(*among, rows, limit, least)
-        return positions.tolist(), scores.tolist()
+        if corpus.is_plain(query):
+            return match_and_rank(probe, setting, among, limit, least)
+        matches = match(probe, False)
+        # Candidates chosen under a filter would miss the context that it leaves out.
+        if corpus.is_large and allowed is None:
+            rows = self._candidates(query, matches, setting, among, limit)
+        else:
+            rows = np.arange(corpus.items)
+        corpus.add_meaning(query, matches, rows)
+        return rank(matches, setting, among, rows, limit, least)
 
     def explain(
         self, query: Query, positions: Sequence[int], *, now: float
@@ -134,16 +126,15 @@ class MessageIndex(Index):
 
     def signals(self, query: Query, *, now: float) -> Signals:
         table, items = self._dialogue.table, self._corpus.items
-        muted, subject, period = self._read(query, now)
-        by_words, by_meaning, held, worth, _ = self._corpus.match(query, muted, True)
-        found, bits, unrelated = message_scores.signals(
-            by_words, by_meaning, held, worth, table, len(self._dialogue.latest), *period
-        )
+        probe, setting = self._read(query, now)
+        by_words, by_meaning, *_ = matched = match(probe, False)
+        self._corpus.add_meaning(query, matched, np.arange(items))
+        found, bits, unrelated = message_scores.signals(matched, setting)
         matches = {"keywords": by_words[:items], "meaning": by_meaning[:items]}
         matches |= zip(message_scores.MATCHES, found, strict=True)
         del matches["own"]
         factors = {name: bits & trait > 0 for name, trait in traits.signals_for(query.cues).items()}
-        if subject:
+        if subject := setting[-1]:
             factors["speaker"] = self._dialogue.names[table[:items, dialogue.SPEAKER]] == subject
         return Signals(matches, factors | {"unrelated": unrelated})
 
@@ -156,24 +147,40 @@ class MessageIndex(Index):
         packed = decode(lexicon, data, _Packed)
         return None if packed is None else cls(lexicon, packed)
 
-    def _read(self, query: Query, now: float) -> tuple[Longs, int, Period]:
-        """The spellings to mute, that of the speaker asked about or 0, and the period named."""
-        names, named = self._dialogue.names, self._dialogue.named
+    def _read(self, query: Query, now: float) -> tuple[Probe, Setting]:
+        """Speakers' names and a date's words are muted, since other signals do their job."""
+        corpus, talk = self._corpus, self._dialogue
+        muted, named = talk.names, talk.named
         # The first name in a query is usually its subject.
-        first = next(filter(named.__contains__, query.words), None) if named else None
-        subject = hash(first) if first else 0
-        if (
-            query.cues & english.CALENDAR
-            and (period := named_period(query.words, now))
-            and near_period(self._dialogue.table, self._corpus.items, *period).any()
-        ):
+        subject = next(filter(named.__contains__, query.words), "") if named else ""
+        period = named_period(query.words, now) if query.cues & english.CALENDAR else None
+        if period and near_period(talk.table, corpus.items, *period).any():
             dated = [hash(word.text) for word in query.sought if is_date_word(word.text)]
-            return np.concatenate((names, np.array(dated, np.int64))), subject, period
-        return names, subject, NO_PERIOD
+            muted = np.concatenate((muted, np.array(dated, np.int64)))
+        else:
+            period = NO_PERIOD
+        return corpus.probe(query, muted), (
+            talk.table,
+            len(talk.latest),
+            period[0],
+            period[1],
+            traits.factor_table(query.cues & traits.QUERY_CUES),
+            talk.names,
+            hash(subject) if subject else 0,
+        )
 
-    def _with_context(self, seeds: Longs) -> Longs:
-        """The seeds, and every message that has one of them as context, in order."""
-        table = self._dialogue.table
+    def _candidates(
+        self, query: Query, matches: Matches, setting: Setting, among: Among, limit: int
+    ) -> Longs:
+        """The best by meaning, word and date, with every message that has one as context."""
+        corpus, table, period = self._corpus, self._dialogue.table, setting[2:4]
+        found = [corpus.nearest(query, matches, limit, None)]
+        if len(holders := matches[0].astype(np.bool_).nonzero()[0]):
+            by_words, _ = rank(matches, setting, among, holders, KEYWORD_SEEDS + limit, 0.0)
+            found.append(np.array(by_words, np.int64))
+        if period != NO_PERIOD:
+            found.append(near_period(table, corpus.items, *period).nonzero()[0])
+        seeds = np.concatenate(found)
         chosen = np.zeros(len(table), np.bool_)
         chosen[seeds] = True
         for link in (dialogue.PREVIOUS, dialogue.NEXT):

@@ -20,8 +20,8 @@ from memshard.shard.recall.compiled import (
     inner,
 )
 from memshard.shard.recall.dialogue import CONVERSATION, DAY, SPEAKER, around
-from memshard.shard.recall.index import NO_MIN_SCORE, enter, is_allowed, to_scores
-from memshard.shard.recall.matching import chance_match
+from memshard.shard.recall.index import NO_MIN_SCORE, Among, Ranked, enter, good_enough, is_allowed
+from memshard.shard.recall.matching import Matches, Probe, chance_match, match
 from memshard.shard.recall.weights import CONTEXT, FACTORS
 
 # In the order of `_matches`, each with what it counts towards the floor. What lies further off
@@ -48,35 +48,31 @@ _DAYS_BEFORE, _DAYS_AFTER = 2, 7
 NO_PERIOD = 2**40, 0
 
 _Matches = tuple[np.float32, ...]
+Setting = tuple[IntRows, int, int, int, Floats, Longs, int]
+"""The dialogue's table and its number of conversations; the first and last day that the query
+names; a factor for each set of traits; each speaker's name, and the one asked about."""
+
+
+@compiled
+def match_and_rank(
+    probe: Probe, setting: Setting, among: Among, limit: int, min_score: float
+) -> Ranked:
+    return rank(match(probe, True), setting, among, np.empty(0, np.int64), limit, min_score)
 
 
 @compiled
 def rank(
-    by_words: Floats,
-    by_meaning: Floats,
-    held: Bits,
-    worth: Floats,
-    table: IntRows,
-    conversations: int,
-    first_day: int,
-    last_day: int,
-    by_traits: Floats,
-    names: Longs,
-    subject: int,
-    brevity: Floats,
-    live_items: int,
-    allowed: Mask,
-    is_filtered: bool,
-    rows: Longs,
-    limit: int,
-    min_score: float,
-) -> tuple[Longs, Floats]:
+    matched: Matches, setting: Setting, among: Among, rows: Longs, limit: int, min_score: float
+) -> Ranked:
+    by_words, by_meaning, held, worth, _ = matched
+    table, conversations, first_day, last_day, by_traits, names, subject = setting
+    brevity, live_items, allowed, is_filtered = among
     own, best_of = np.zeros(len(by_words), np.float32), np.zeros(conversations, np.float32)
     best = _fill_own(own, best_of, by_words, by_meaning, table)
     positions, strengths = np.empty(limit + 1, np.int64), np.full(limit + 1, np.float32(-1))
     has_lead = len(worth) > 1 or first_day <= last_day or best >= chance_match(live_items)
     if min_score == NO_MIN_SCORE and not has_lead:
-        return positions[:0], strengths[:0]
+        return good_enough(positions, strengths, min_score)
     for at in range((len(rows) or len(own) - 1) - 1, -1, -1):
         row = rows[at] if len(rows) else at
         matches, bits = _matches(own, best_of, held, worth, table, first_day, last_day, row)
@@ -91,22 +87,14 @@ def rank(
             strength *= np.float32(UNRELATED_FACTOR)
         if brevity[row] and is_allowed(allowed, is_filtered, row):
             enter(positions, strengths, row, strength)
-    count = to_scores(strengths, min_score)
-    return positions[:count], strengths[:count]
+    return good_enough(positions, strengths, min_score)
 
 
 @compiled
-def signals(
-    by_words: Floats,
-    by_meaning: Floats,
-    held: Bits,
-    worth: Floats,
-    table: IntRows,
-    conversations: int,
-    first_day: int,
-    last_day: int,
-) -> tuple[FloatRows, Ints, Mask]:
+def signals(matched: Matches, setting: Setting) -> tuple[FloatRows, Ints, Mask]:
     """For every message: each of MATCHES, its traits, and whether it is unrelated."""
+    by_words, by_meaning, held, worth, _ = matched
+    table, conversations, first_day, last_day = setting[:4]
     own, best_of = np.zeros(len(by_words), np.float32), np.zeros(conversations, np.float32)
     _fill_own(own, best_of, by_words, by_meaning, table)
     count = len(own) - 1
@@ -135,11 +123,11 @@ def _fill_own(
     """Each message's own match, and the best of each conversation. Returns the best of all."""
     best = np.float32(0)
     for row in range(len(own) - 1):
-        own[row] = match = by_words[row] + by_meaning[row]
+        own[row] = found = by_words[row] + by_meaning[row]
         conversation = table[row, CONVERSATION]
-        if match > best_of[conversation]:
-            best_of[conversation] = match
-            best = max(best, match)
+        if found > best_of[conversation]:
+            best_of[conversation] = found
+            best = max(best, found)
     return best
 
 

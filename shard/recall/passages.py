@@ -10,7 +10,6 @@ _CHARS_PER_TOKEN = 3.6
 _HITS_PER_WORD = 32
 _SOUGHT_WORDS = 32
 _SENTENCE_START = re.compile(r"[.!?]\s+|[\n。！？]\s*")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
 def best_passage(lexicon: Lexicon, text: str, query: Query, max_tokens: int) -> str:
@@ -34,8 +33,10 @@ def _hits(text: str, words: list[Word]) -> list[tuple[int, int, int, float]]:
     Substring search is many times quicker than analysing the text, and close enough to choose by.
     """
     # Folding that kept no offsets would be no use here, so each character stays one character.
-    folded = text if text.isascii() else _NOT_ASCII.sub(lambda m: (fold(m[0]) or " ")[0], text)
-    folded = folded.lower()
+    if text.isascii():
+        folded = text.lower()
+    else:
+        folded = text.translate({ord(each): (fold(each) or " ")[0] for each in set(text)})
     hits = []
     for number, word in enumerate(words):
         # A stem may end in a letter that its words lack: "studi" for "study", "bake" for "baking".

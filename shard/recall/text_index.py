@@ -5,24 +5,25 @@ from typing import Self
 
 import numpy as np
 
-from memshard.shard.recall.compiled import Floats, Longs, Mask, compiled
+from memshard.shard.recall.compiled import Longs, Mask, compiled
 from memshard.shard.recall.corpus import PackedCorpus
 from memshard.shard.recall.index import (
     EVERY_ROW,
     KEYWORD_SEEDS,
     NO_MASK,
     NO_MIN_SCORE,
+    Among,
     Index,
     Ranked,
     as_score_parts,
     decode,
     encode,
     enter,
+    good_enough,
     is_allowed,
-    to_scores,
 )
 from memshard.shard.recall.lexicon import Lexicon, Query
-from memshard.shard.recall.matching import chance_match
+from memshard.shard.recall.matching import Matches, Probe, chance_match, match
 
 # Puts a text on a par with a message that matches as well, which its conversation also lifts.
 _GAIN = 2.0
@@ -56,22 +57,25 @@ class TextIndex(Index):
     ) -> Ranked:
         """Positions and scores, best first. Without `min_score`, unrelated texts are left out."""
         corpus = self._corpus
-        is_large, is_filtered = corpus.is_large, allowed is not None
-        matches = corpus.match(query, _NOTHING_MUTED, not is_large)
+        probe = corpus.probe(query, _NOTHING_MUTED)
         mask = NO_MASK if allowed is None else allowed
-        among = matches[0], matches[1], corpus.brevity, corpus.live_items, mask, is_filtered
-        rows = EVERY_ROW
-        if is_large:
-            by_words, _ = _rank(*among, EVERY_ROW, KEYWORD_SEEDS + limit, 0.0)
-            rows = np.union1d(by_words, corpus.nearest(query, matches, limit, allowed))
-            corpus.add_meaning(query, matches, rows)
+        among = corpus.brevity, corpus.live_items, mask, allowed is not None
         least = NO_MIN_SCORE if min_score is None else min_score
-        positions, scores = _rank(*among, rows, limit, least)
-        return positions.tolist(), scores.tolist()
+        if corpus.is_plain(query):
+            return _match_and_rank(probe, among, limit, least)
+        matches = match(probe, False)
+        if corpus.is_large:
+            by_words, _ = _rank(matches, among, EVERY_ROW, KEYWORD_SEEDS + limit, 0.0)
+            near = corpus.nearest(query, matches, limit, allowed)
+            rows = np.union1d(np.array(by_words, np.int64), near)
+        else:
+            rows = np.arange(corpus.items)
+        corpus.add_meaning(query, matches, rows)
+        return _rank(matches, among, rows, limit, least)
 
     def explain(self, query: Query, positions: Sequence[int]) -> list[dict[str, float]]:
         """For each position, the parts that add up to its score."""
-        by_words, by_meaning, *_ = matches = self._corpus.match(query, _NOTHING_MUTED, False)
+        by_words, by_meaning, *_ = matches = match(self._corpus.probe(query, _NOTHING_MUTED), False)
         self._corpus.add_meaning(query, matches, np.array(positions, np.int64))
         return [
             as_score_parts(
@@ -91,17 +95,14 @@ class TextIndex(Index):
 
 
 @compiled
-def _rank(
-    by_words: Floats,
-    by_meaning: Floats,
-    brevity: Floats,
-    live_items: int,
-    allowed: Mask,
-    is_filtered: bool,
-    rows: Longs,
-    limit: int,
-    min_score: float,
-) -> tuple[Longs, Floats]:
+def _match_and_rank(probe: Probe, among: Among, limit: int, min_score: float) -> Ranked:
+    return _rank(match(probe, True), among, np.empty(0, np.int64), limit, min_score)
+
+
+@compiled
+def _rank(matches: Matches, among: Among, rows: Longs, limit: int, min_score: float) -> Ranked:
+    by_words, by_meaning = matches[:2]
+    brevity, live_items, allowed, is_filtered = among
     least_meaning = chance_match(live_items) if min_score == NO_MIN_SCORE else 0.0
     positions, strengths = np.empty(limit + 1, np.int64), np.full(limit + 1, np.float32(-1))
     for at in range((len(rows) or len(by_words) - 1) - 1, -1, -1):
@@ -114,5 +115,4 @@ def _rank(
             and is_allowed(allowed, is_filtered, row)
         ):
             enter(positions, strengths, row, strength)
-    count = to_scores(strengths, min_score)
-    return positions[:count], strengths[:count]
+    return good_enough(positions, strengths, min_score)
