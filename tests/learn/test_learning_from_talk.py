@@ -231,6 +231,12 @@ def test_a_divorce_or_recovery_ends_what_it_is_about(user, before, after, predic
     assert objects(user, predicate=predicate) == []
 
 
+def test_a_new_way_of_contact_replaces_the_old_one(user):
+    say(user, "I prefer email.", at="2025-02-01")
+    say(user, "Actually, phone is easier for me now.", at="2025-09-01")
+    assert held(user) == [("me", "prefers", "phone")]
+
+
 def test_a_divorce_long_ago_does_not_end_the_present_marriage(user):
     say(user, "My husband Jon is a vet.")
     say(user, "I got divorced in 2009.", "I got divorced ten years ago.")

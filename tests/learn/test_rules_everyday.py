@@ -23,6 +23,7 @@ I own a parrot called Kiwi. => has_parrot Kiwi
 Love Thai food, hate cilantro. => likes Thai food; dislikes cilantro
 Always answer in Spanish please. => prefers answers in Spanish
 Please contact me by email, not by phone. => prefers email
+Honestly, WhatsApp works best for me. => prefers WhatsApp
 I live in Oslo. Summarize this: Hello. I live in Rome. => lives_in Oslo
 I'm on Windows 11. => uses Windows 11
 I've got high blood pressure. => has_condition high blood pressure
