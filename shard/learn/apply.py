@@ -45,6 +45,8 @@ def apply_extraction(
     statements: list[Proposal] = [*extraction.retractions, *extraction.facts]
     for proposal in statements:
         by_turn[proposal.message_id].append(proposal)
+    if not (by_turn or extraction.episodes or scope.kind == "group"):
+        return 0, 0
     learned = refused = 0
     teller, told = tellers(scope), Counter[str]()
     for episode in extraction.episodes:

@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 
 import pytest
@@ -58,6 +59,20 @@ def test_every_predicate_that_a_rule_names_is_in_the_schema():
     rules = [pattern.rule for group in groups for pattern in group]
     named = {name for rule in rules for name in (rule.learn, rule.denied, *rule.ends)}
     assert named - {predicate.name for predicate in schema} == {"", "correction", "relative"}
+
+
+def test_no_rule_is_passed_over_for_a_letter_that_it_can_open_with():
+    book = RuleBook.load(Schema.load())
+    matched = 0
+    for by_initial in book.clauses.values():
+        patterns = {id(it): it for group in by_initial.values() for it in group}.values()
+        words = re.findall(r"[a-z]+", " ".join(text for it in patterns for text in it.rule.says))
+        for text in {" " + " ".join(words[at : at + 4]) for at in range(len(words))}:
+            tried = by_initial.get(text[1], by_initial[""])
+            matching = [pattern for pattern in patterns if pattern.regex.match(text)]
+            assert all(pattern in tried for pattern in matching), text
+            matched += len(matching)
+    assert matched > 100
 
 
 async def test_a_users_file_adds_to_the_defaults_field_by_field(load):
