@@ -25,7 +25,7 @@ from memshard.shard.recall.compiled import (
 BackgroundWork = Callable[[], Callable[[], None]]
 
 # Below this many items, scoring all of them is quicker than choosing candidates.
-GRAPH_ITEMS = 6000
+GRAPH_ITEMS = 40_000
 _GRAPH_STEP = 512
 _GRAPH_BATCH = 1024
 _GRAPH_LINKS = 16

@@ -6,9 +6,9 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from memshard.shard.recall import vectors
 from memshard.shard.recall.message_index import MessageIndex
 from memshard.shard.recall.text_index import TextIndex
-from memshard.shard.recall.vectors import GRAPH_ITEMS
 from support.indexes import AT, add, build, explain, search
 
 WORDS = """
@@ -96,12 +96,13 @@ def test_pack_keeps_nothing_of_a_removed_message(lexicon):
 
 
 @kinds
-def test_large_index_keeps_the_exact_results_and_sees_later_changes(lexicon, kind):
+def test_large_index_keeps_the_exact_results_and_sees_later_changes(lexicon, kind, monkeypatch):
+    monkeypatch.setattr(vectors, "GRAPH_ITEMS", 6000)
     chance = random.Random(1)
     syllables = ["ka", "lo", "mi", "ren", "tu", "sa", "vel", "do", "pin", "gra", "be", "nor"]
     words = WORDS + ["".join(chance.choices(syllables, k=3)) for _ in range(600)]
     index = kind(lexicon)
-    for number in range(GRAPH_ITEMS):
+    for number in range(vectors.GRAPH_ITEMS):
         assert index.background_work() is None
         role = ("user", "assistant")[number % 2]
         add(index, sentence(chance, words), role=role, conversation=str(number // 20))
@@ -127,3 +128,19 @@ def test_large_index_keeps_the_exact_results_and_sees_later_changes(lexicon, kin
     first = search(lexicon, index, queries[0])[0][0]
     index.remove(first)
     assert first not in search(lexicon, index, queries[0], min_score=0)[0]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_word_finds_exactly_its_texts_as_the_postings_grow_and_are_packed(lexicon, seed):
+    chance, index, holders = random.Random(seed), TextIndex(lexicon), {}
+    for position in range(150):
+        length = chance.choice([0, 1, 5, 40, 900])
+        words = [f"w{int(chance.paretovariate(0.3)) % 5000}x" for _ in range(length)]
+        index.add(" ".join(words))
+        for word in words:
+            holders.setdefault(word, set()).add(position)
+        if chance.random() < 0.03:
+            index = TextIndex.unpack(lexicon, index.pack())
+    for word in chance.sample(sorted(holders), 60):
+        parts = explain(lexicon, index, word, range(150))
+        assert {at for at, part in enumerate(parts) if part["keywords"]} == holders[word]
