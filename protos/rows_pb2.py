@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from memshard.protos import memory_pb2 as memshard_dot_protos_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1amemshard/protos/rows.proto\x12\rmemshard.rows\x1a\x1cmemshard/protos/memory.proto\"\xd2\x01\n\x06Header\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x14\n\x0clast_ordinal\x18\x02 \x01(\x04\x12\r\n\x05\x65\x64its\x18\x03 \x01(\x04\x12\x17\n\x0fprofile_version\x18\x04 \x01(\x04\x12\x1e\n\x16profile_edited_version\x18\x05 \x01(\x04\x12\x14\n\x0cinteractions\x18\x06 \x01(\r\x12\r\n\x05\x61sked\x18\x07 \x03(\t\x12\x0e\n\x06schema\x18\x08 \x01(\t\x12\x11\n\tforgotten\x18\t \x01(\x04\x12\x15\n\rfirst_speaker\x18\n \x01(\r\"5\n\x05Usage\x12\x10\n\x08last_day\x18\x01 \x01(\r\x12\x0c\n\x04\x64\x61ys\x18\x02 \x01(\r\x12\x0c\n\x04pack\x18\x03 \x01(\t\"O\n\x07\x46\x61\x63tRow\x12\x1f\n\x04\x66\x61\x63t\x18\x01 \x01(\x0b\x32\x11.memshard.v1.Fact\x12#\n\x05usage\x18\x02 \x01(\x0b\x32\x14.memshard.rows.Usage\"X\n\nEpisodeRow\x12%\n\x07\x65pisode\x18\x01 \x01(\x0b\x32\x14.memshard.v1.Episode\x12#\n\x05usage\x18\x02 \x01(\x0b\x32\x14.memshard.rows.Usage\"r\n\rPackedIndexes\x12\r\n\x05\x65\x64its\x18\x01 \x01(\x04\x12\x0f\n\x07\x63\x61talog\x18\x02 \x01(\x0c\x12\x10\n\x08messages\x18\x03 \x01(\x0c\x12\r\n\x05\x66\x61\x63ts\x18\x04 \x01(\x0c\x12\x10\n\x08\x65pisodes\x18\x05 \x01(\x0c\x12\x0e\n\x06schema\x18\x06 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1amemshard/protos/rows.proto\x12\rmemshard.rows\x1a\x1cmemshard/protos/memory.proto\"\xbb\x01\n\x06Header\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x14\n\x0clast_ordinal\x18\x02 \x01(\x04\x12\r\n\x05\x65\x64its\x18\x03 \x01(\x04\x12\x17\n\x0fprofile_version\x18\x04 \x01(\x04\x12\x1e\n\x16profile_edited_version\x18\x05 \x01(\x04\x12\x14\n\x0cinteractions\x18\x06 \x01(\r\x12\r\n\x05\x61sked\x18\x07 \x03(\t\x12\x0e\n\x06schema\x18\x08 \x01(\t\x12\x11\n\tforgotten\x18\t \x01(\x04\"5\n\x05Usage\x12\x10\n\x08last_day\x18\x01 \x01(\r\x12\x0c\n\x04\x64\x61ys\x18\x02 \x01(\r\x12\x0c\n\x04pack\x18\x03 \x01(\t\"O\n\x07\x46\x61\x63tRow\x12\x1f\n\x04\x66\x61\x63t\x18\x01 \x01(\x0b\x32\x11.memshard.v1.Fact\x12#\n\x05usage\x18\x02 \x01(\x0b\x32\x14.memshard.rows.Usage\"X\n\nEpisodeRow\x12%\n\x07\x65pisode\x18\x01 \x01(\x0b\x32\x14.memshard.v1.Episode\x12#\n\x05usage\x18\x02 \x01(\x0b\x32\x14.memshard.rows.Usage\"r\n\rPackedIndexes\x12\r\n\x05\x65\x64its\x18\x01 \x01(\x04\x12\x0f\n\x07\x63\x61talog\x18\x02 \x01(\x0c\x12\x10\n\x08messages\x18\x03 \x01(\x0c\x12\r\n\x05\x66\x61\x63ts\x18\x04 \x01(\x0c\x12\x10\n\x08\x65pisodes\x18\x05 \x01(\x0c\x12\x0e\n\x06schema\x18\x06 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,13 +33,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'memshard.protos.rows_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_HEADER']._serialized_start=76
-  _globals['_HEADER']._serialized_end=286
-  _globals['_USAGE']._serialized_start=288
-  _globals['_USAGE']._serialized_end=341
-  _globals['_FACTROW']._serialized_start=343
-  _globals['_FACTROW']._serialized_end=422
-  _globals['_EPISODEROW']._serialized_start=424
-  _globals['_EPISODEROW']._serialized_end=512
-  _globals['_PACKEDINDEXES']._serialized_start=514
-  _globals['_PACKEDINDEXES']._serialized_end=628
+  _globals['_HEADER']._serialized_end=263
+  _globals['_USAGE']._serialized_start=265
+  _globals['_USAGE']._serialized_end=318
+  _globals['_FACTROW']._serialized_start=320
+  _globals['_FACTROW']._serialized_end=399
+  _globals['_EPISODEROW']._serialized_start=401
+  _globals['_EPISODEROW']._serialized_end=489
+  _globals['_PACKEDINDEXES']._serialized_start=491
+  _globals['_PACKEDINDEXES']._serialized_end=605
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Header(_message.Message):
-    __slots__ = ("key", "last_ordinal", "edits", "profile_version", "profile_edited_version", "interactions", "asked", "schema", "forgotten", "first_speaker")
+    __slots__ = ("key", "last_ordinal", "edits", "profile_version", "profile_edited_version", "interactions", "asked", "schema", "forgotten")
     KEY_FIELD_NUMBER: _ClassVar[int]
     LAST_ORDINAL_FIELD_NUMBER: _ClassVar[int]
     EDITS_FIELD_NUMBER: _ClassVar[int]
@@ -17,7 +17,6 @@ class Header(_message.Message):
     ASKED_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
-    FIRST_SPEAKER_FIELD_NUMBER: _ClassVar[int]
     key: bytes
     last_ordinal: int
     edits: int
@@ -27,8 +26,7 @@ class Header(_message.Message):
     asked: _containers.RepeatedScalarFieldContainer[str]
     schema: str
     forgotten: int
-    first_speaker: int
-    def __init__(self, key: _Optional[bytes] = ..., last_ordinal: _Optional[int] = ..., edits: _Optional[int] = ..., profile_version: _Optional[int] = ..., profile_edited_version: _Optional[int] = ..., interactions: _Optional[int] = ..., asked: _Optional[_Iterable[str]] = ..., schema: _Optional[str] = ..., forgotten: _Optional[int] = ..., first_speaker: _Optional[int] = ...) -> None: ...
+    def __init__(self, key: _Optional[bytes] = ..., last_ordinal: _Optional[int] = ..., edits: _Optional[int] = ..., profile_version: _Optional[int] = ..., profile_edited_version: _Optional[int] = ..., interactions: _Optional[int] = ..., asked: _Optional[_Iterable[str]] = ..., schema: _Optional[str] = ..., forgotten: _Optional[int] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("last_day", "days", "pack")

@@ -35,7 +35,7 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
     for message in new.values():
         scope.messages.add(message)
         prepare_newest(scope, message)
-    cold_start.count_turns(scope, new.values())
+    cold_start.count_turns(scope, sum(message.role == "user" for message in new.values()))
     if request.learn != request.OFF:
         reply.job_id = scope.jobs.gather(new.values(), scope.now, policy.gather_s)
     return reply

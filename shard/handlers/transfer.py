@@ -149,7 +149,7 @@ class _Importer:
         if message.expires_at:
             require_hot(scope.citing(message.id))
         scope.messages.add(message)
-        cold_start.count_turns(scope, [message])
+        cold_start.count_turns(scope, message.role == "user")
         return True
 
     def _fact(self, fact: pb.Fact) -> bool:

@@ -1,21 +1,14 @@
 """A new user is asked at most one question a turn, and none twice."""
 
-from collections.abc import Collection
-
-from memshard.protos import memory_pb2 as pb
 from memshard.shard.learn.questions import next_gap, question_for
 from memshard.shard.memory.scope import Scope
-from memshard.shard.memory.speakers import note_first_speaker
 
 INTERACTIONS = 5
 
 
-def count_turns(scope: Scope, messages: Collection[pb.Message]) -> None:
+def count_turns(scope: Scope, user_turns: int) -> None:
     header = scope.ledger.header
-    if header.interactions <= INTERACTIONS:
-        note_first_speaker(scope, messages)
-        user_turns = sum(message.role == "user" for message in messages)
-        header.interactions = min(header.interactions + user_turns, INTERACTIONS + 1)
+    header.interactions = min(header.interactions + user_turns, INTERACTIONS + 1)
 
 
 def offer_question(scope: Scope) -> str:

@@ -243,30 +243,9 @@ def test_a_divorce_long_ago_does_not_end_the_present_marriage(user):
     assert objects(user, predicate="has_husband") == ["Jon"]
 
 
-def test_the_first_to_speak_under_an_opaque_id_is_the_user_and_the_second_is_not(client):
-    user = client.user("u123")
-    say(user, {"name": "Ana", "content": "I moved to Porto.", "id": "m1"})
+def test_facts_told_under_a_name_become_the_users_once_the_profile_has_it(user):
+    say(user, {"name": "Zoe", "content": "I live in Ghent."})
     say(user, {"name": "Ben", "content": "I live in Oslo."})
-    assert held(user) == [("Ben", "lives_in", "Oslo"), ("me", "lives_in", "Porto")]
-    assert "Porto" in user.profile().narrative
-
-    user.forget("m1")
-    say(user, {"name": "Ben", "content": "I'm vegan."}, {"name": "ana", "content": "I love jazz."})
-    assert [triple for triple in held(user) if triple[0] == "me"] == [("me", "likes", "jazz")]
-
-
-@pytest.mark.parametrize("id", ["marta", "marta7@example.com", "marta-71"])
-def test_a_guest_who_speaks_first_is_not_the_user_whom_the_id_names(client, id):
-    user = client.user(id)
-    guest = {"name": "Ben", "content": "I live in Oslo."}
-    say(user, guest, {"name": "Marta", "content": "I live in Ghent."})
-    assert held(user) == [("Ben", "lives_in", "Oslo"), ("me", "lives_in", "Ghent")]
-
-
-@pytest.mark.parametrize("order", [1, -1])
-def test_facts_told_under_a_name_become_the_users_once_the_profile_has_it(user, order):
-    for name, city in [("Zoe", "Ghent"), ("Ben", "Oslo")][::order]:
-        say(user, {"name": name, "content": f"I live in {city}."})
     assert "Ghent" in user.update_profile(name="Zoe Marsh").narrative
     say(user, {"name": "Zoe", "content": "I moved to Porto."})
     assert held(user) == [("Ben", "lives_in", "Oslo"), ("me", "lives_in", "Porto")]
