@@ -16,7 +16,7 @@ from memshard.protos.limits import MIB
 
 # By unit: the most that still counts as level after a given use.
 _LEVEL: dict[str, Callable[[float], float]] = {
-    # Most of a large process is libraries, which are no reason to allow it more.
+    # Most of a large process is loaded at its start, which is no reason to allow it more.
     "MiB resident": lambda use: use + min(0.05 * use, 8),
     "threads": lambda use: use + 3,
     "descriptors": lambda use: use + 8,
@@ -36,7 +36,7 @@ class Usage:
         with contextlib.suppress(psutil.Error, FailedPreconditionError):
             for name, process in self._site.processes().items():
                 if name in ("router", ELDER):
-                    self.series[name, "MiB resident"].append(process.memory_info().rss / MIB)
+                    self.series[name, "MiB resident"].append(_own_bytes(process) / MIB)
                     self.series[name, "threads"].append(process.num_threads())
                     self.series[name, "descriptors"].append(process.num_fds())
         for name, folder in (("bucket", self._site.bucket), ("volumes", self._site.server.data)):
@@ -60,6 +60,12 @@ class Usage:
             if not is_level(values, unit):
                 middle, end = middle_and_end(values)
                 yield f"does not level off: {name} went from {middle:.1f} to {end:.1f} {unit}"
+
+
+def _own_bytes(process: psutil.Process) -> int:
+    """Without the pages of libraries, which Linux can take back and so hide a leak."""
+    memory = process.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
 
 
 def middle_and_end(values: Sequence[float]) -> tuple[float, float]:
