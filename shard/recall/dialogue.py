@@ -7,17 +7,21 @@ import msgspec
 import numpy as np
 
 from memshard.shard.recall import traits
-from memshard.shard.recall.compiled import IntRows, Longs, inner
+from memshard.shard.recall.compiled import IntRows, Longs, compiled, inner
 from memshard.shard.recall.lexicon import Lexicon
 from memshard.shard.recall.vectors import grown
 
-# Columns of `Dialogue.table`, which has a row for each message. The first two hold positions.
-PREVIOUS, NEXT, CONVERSATION, SPEAKER, TRAITS, DAY = range(6)
+# Columns of `Dialogue.table`, which has a row for each message. The first six hold positions.
+HEARD = 0  # the message before, if by someone else
+ASKED = 1  # as HEARD, if it asks something
+EARLIER = 2  # the speaker's own message before HEARD
+REPLY = 3  # the message after, if by someone else
+PREVIOUS, NEXT, CONVERSATION, SPEAKER, TRAITS, DAY = range(4, 10)
 
 # As an index this is the last row, which is always padding and so matches nothing.
 NONE = -1
 _NEVER = -(2**31)
-_BLANK = np.array([[NONE, NONE, 0, 0, 0, _NEVER]], np.int32)
+_BLANK = np.array([[NONE] * CONVERSATION + [0, 0, 0, _NEVER]], np.int32)
 _ENTRY_BYTES = 150
 
 
@@ -83,20 +87,15 @@ class Dialogue:
                 self.names = grown(self.names, 2 * voice + 2)
         self._count_spoken(voice, 1)
         previous, self.latest[thread] = self.latest[thread], position
-        self.table[position] = previous, NONE, thread, voice, bits, day
-        if previous != NONE:
-            self.table[previous, NEXT] = position
+        _append(self.table, previous, position, thread, voice, bits, day)
 
     def remove(self, position: int) -> None:
-        previous, following, thread, voice = self.table[position, :TRAITS].tolist()
+        previous, following, thread, voice = self.table[position, PREVIOUS:TRAITS].tolist()
         self._count_spoken(voice, -1)
         self.table[position] = _BLANK
-        if previous != NONE:
-            self.table[previous, NEXT] = following
+        _join(self.table, previous, following)
         if following == NONE:
             self.latest[thread] = previous
-        else:
-            self.table[following, PREVIOUS] = previous
 
     def pack(self, items: int) -> PackedDialogue:
         """Names that only removed messages used are left out."""
@@ -127,17 +126,34 @@ class Dialogue:
             del self.named[key]
 
 
+@compiled
+def _join(table: IntRows, first: int, second: int) -> None:
+    """Make `second` follow `first`. Either may be NONE."""
+    if first != NONE:
+        table[first, NEXT] = second
+    if second != NONE:
+        table[second, PREVIOUS] = first
+    for position in (first, second, np.int64(table[second, NEXT])):
+        if position != NONE:
+            _link_context(table, position)
+
+
+@compiled
+def _append(
+    table: IntRows, previous: int, position: int, thread: int, voice: int, bits: int, day: int
+) -> None:
+    row = table[position]
+    row[CONVERSATION], row[SPEAKER], row[TRAITS], row[DAY] = thread, voice, bits, day
+    _join(table, previous, position)
+
+
 @inner
-def around(table: IntRows, position: int) -> tuple[int, int, int, int, int]:
-    """Positions or NONE: the message before, if by someone else; that one, if it asks something;
-    the speaker's own message before that one; the message after, if by someone else. Then traits.
-    """
-    previous, following = table[position, PREVIOUS], table[position, NEXT]
-    voice = table[position, SPEAKER]
-    heard = previous if table[previous, SPEAKER] != voice else NONE
-    asked = heard if table[heard, TRAITS] & traits.ASKS else NONE
-    before = table[heard, PREVIOUS]
-    earlier = before if table[before, SPEAKER] == voice else NONE
-    reply = following if table[following, SPEAKER] != voice else NONE
-    opens = previous == NONE and reply != NONE
-    return heard, asked, earlier, reply, table[position, TRAITS] | traits.OPENS * opens
+def _link_context(table: IntRows, position: int) -> None:
+    row = table[position]
+    row[HEARD] = row[PREVIOUS] if table[row[PREVIOUS], SPEAKER] != row[SPEAKER] else NONE
+    row[ASKED] = row[HEARD] if table[row[HEARD], TRAITS] & traits.ASKS else NONE
+    before = table[row[HEARD], PREVIOUS]
+    row[EARLIER] = before if table[before, SPEAKER] == row[SPEAKER] else NONE
+    row[REPLY] = row[NEXT] if table[row[NEXT], SPEAKER] != row[SPEAKER] else NONE
+    opens = row[PREVIOUS] == NONE and row[REPLY] != NONE
+    row[TRAITS] = row[TRAITS] & ~traits.OPENS | traits.OPENS * opens

@@ -30,7 +30,7 @@ DIMENSIONS = 128
 # Few enough for a two-digit Python int, and enough to put collisions out of reach.
 KEY_BITS = 60
 # Raise this with any change to folding, the word lists or what an index packs.
-_LAYOUT = 8
+_LAYOUT = 9
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
 _TOKENIZER_FILE = "wordllama/tokenizers/l2_supercat_tokenizer_config.json"
 

@@ -129,10 +129,11 @@ class MessageIndex(Index):
         probe, setting = self._read(query, now)
         by_words, by_meaning, *_ = matched = match(probe, False)
         self._corpus.add_meaning(query, matched, np.arange(items))
-        found, bits, unrelated = message_scores.signals(matched, setting)
+        found, unrelated = message_scores.signals(matched, setting)
         matches = {"keywords": by_words[:items], "meaning": by_meaning[:items]}
         matches |= zip(message_scores.MATCHES, found, strict=True)
         del matches["own"]
+        bits = table[:items, dialogue.TRAITS]
         factors = {name: bits & trait > 0 for name, trait in traits.signals_for(query.cues).items()}
         if subject := setting[-1]:
             factors["speaker"] = self._dialogue.names[table[:items, dialogue.SPEAKER]] == subject

@@ -13,13 +13,21 @@ from memshard.shard.recall.compiled import (
     FloatRows,
     Floats,
     IntRows,
-    Ints,
     Longs,
     Mask,
     compiled,
     inner,
 )
-from memshard.shard.recall.dialogue import CONVERSATION, DAY, SPEAKER, around
+from memshard.shard.recall.dialogue import (
+    ASKED,
+    CONVERSATION,
+    DAY,
+    EARLIER,
+    HEARD,
+    REPLY,
+    SPEAKER,
+    TRAITS,
+)
 from memshard.shard.recall.index import NO_MIN_SCORE, Among, Ranked, enter, good_enough, is_allowed
 from memshard.shard.recall.matching import Matches, Probe, chance_match, match
 from memshard.shard.recall.weights import CONTEXT, FACTORS
@@ -75,10 +83,10 @@ def rank(
         return good_enough(positions, strengths, min_score)
     for at in range((len(rows) or len(own) - 1) - 1, -1, -1):
         row = rows[at] if len(rows) else at
-        matches, bits = _matches(own, best_of, held, worth, table, first_day, last_day, row)
-        strength = _mix(matches, _WEIGHTS) * by_traits[bits]
-        if subject and names[table[row, SPEAKER]] == subject:
-            strength *= np.float32(_SPEAKER_FACTOR)
+        matches = _matches(own, best_of, held, worth, table, first_day, last_day, row)
+        strength = _mix(matches, _WEIGHTS) * by_traits[table[row, TRAITS]]
+        is_subject = (subject != 0) & (names[table[row, SPEAKER]] == subject)
+        strength *= np.float32(_SPEAKER_FACTOR if is_subject else 1)
         if strength <= strengths[limit - 1]:
             continue
         if _mix(matches, _TOWARDS_FLOOR) < _FLOOR:
@@ -91,21 +99,21 @@ def rank(
 
 
 @compiled
-def signals(matched: Matches, setting: Setting) -> tuple[FloatRows, Ints, Mask]:
-    """For every message: each of MATCHES, its traits, and whether it is unrelated."""
+def signals(matched: Matches, setting: Setting) -> tuple[FloatRows, Mask]:
+    """For every message: each of MATCHES, and whether it is unrelated."""
     by_words, by_meaning, held, worth, _ = matched
     table, conversations, first_day, last_day = setting[:4]
     own, best_of = np.zeros(len(by_words), np.float32), np.zeros(conversations, np.float32)
     _fill_own(own, best_of, by_words, by_meaning, table)
     count = len(own) - 1
     found = np.empty((len(_WEIGHTS), count), np.float32)
-    traits, unrelated = np.empty(count, np.int32), np.empty(count, np.bool_)
+    unrelated = np.empty(count, np.bool_)
     for row in range(count):
-        matches, traits[row] = _matches(own, best_of, held, worth, table, first_day, last_day, row)
+        matches = _matches(own, best_of, held, worth, table, first_day, last_day, row)
         unrelated[row] = _mix(matches, _TOWARDS_FLOOR) < _FLOOR
         for at in range(len(matches)):
             found[at, row] = matches[at]
-    return found, traits, unrelated
+    return found, unrelated
 
 
 @compiled
@@ -125,9 +133,8 @@ def _fill_own(
     for row in range(len(own) - 1):
         own[row] = found = by_words[row] + by_meaning[row]
         conversation = table[row, CONVERSATION]
-        if found > best_of[conversation]:
-            best_of[conversation] = found
-            best = max(best, found)
+        best_of[conversation] = max(best_of[conversation], found)
+        best = max(best, found)
     return best
 
 
@@ -141,17 +148,17 @@ def _matches(
     first_day: int,
     last_day: int,
     row: int,
-) -> tuple[_Matches, int]:
-    heard, asked, earlier, reply, bits = around(table, row)
+) -> _Matches:
+    heard, earlier, reply = table[row, HEARD], table[row, EARLIER], table[row, REPLY]
     return (
         own[row],
-        own[asked],
+        own[table[row, ASKED]],
         own[earlier],
         own[reply],
         best_of[table[row, CONVERSATION]],
         worth[held[earlier] | held[heard] | held[row] | held[reply]],
         _date_match(table[row, DAY], first_day, last_day),
-    ), bits
+    )
 
 
 @inner
