@@ -148,7 +148,8 @@ class Speed:
         for _ in range(_LEAD_IN_ROUNDS):
             await self._busy(pair)()
         jobs_before = (await target.stats())["jobs_done"]
-        ours = median_round([await self._busy(pair)() for _ in range(self._rounds)])
+        # One long round, since jobs come in waves that a median of short ones could miss.
+        ours = await keep_busy(pair, target.meters, self._rounds * self._seconds, CONCURRENCY)
         jobs = (await target.stats())["jobs_done"] - jobs_before
         require(watcher.cancel(), "the jobs could not be listed")
         await target.settle()

@@ -41,7 +41,10 @@ Passage = Callable[[Line, int], Line]
 
 
 def one_line(text: str) -> str:
-    text = " ".join(redact(text).split())
+    text = redact(text).strip()
+    # Of all white space, only the plain space is printable.
+    if "  " in text or not text.isprintable():
+        text = " ".join(text.split())
     return _TAG.sub("‹", text) if "<" in text else text
 
 

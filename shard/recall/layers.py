@@ -76,18 +76,16 @@ def find_episodes(scope: Scope, search: Search) -> Found[EpisodeEntry]:
     words, by_theme = search.query.words, episodes.by_theme
     weights = scope.language.themes.spread(words) if by_theme else {}
     # A caller's own theme has no edges, but its name still finds it.
-    for theme in by_theme.keys() & words:
+    for theme in filter(by_theme.__contains__, words):
         weights[theme] = 1.0
-    for theme, weight in weights.items():
-        if weight < _LEAST_WEIGHT or theme not in by_theme:
-            continue
-        passing = (e for e in reversed(by_theme[theme]) if _allows(allowed, e))
-        scored = [
-            (entry, _RESOLVED_DISCOUNT if entry.resolved else 1)
-            for entry in islice(passing, 2 * search.limit)
-        ]
-        _raise_to(found, scored, _THEME_SCORE * weight, "theme", search)
-    grave = [e for e in episodes.grave if _allows(allowed, e)] if episodes.grave else []
+    for theme in filter(by_theme.__contains__, weights):
+        if weights[theme] >= _LEAST_WEIGHT:
+            scored = [
+                (entry, _RESOLVED_DISCOUNT if entry.resolved else 1)
+                for entry in islice(_allowed(reversed(by_theme[theme]), allowed), 2 * search.limit)
+            ]
+            _raise_to(found, scored, _THEME_SCORE * weights[theme], "theme", search)
+    grave = list(_allowed(episodes.grave, allowed)) if episodes.grave else []
     return _best(found, grave, "grave", search)
 
 
@@ -107,7 +105,7 @@ def find_messages(
     if search.signals is not None:
         explained = index.explain(search.query, positions, now=asked_s)
         search.signals.update(zip((catalog.ids[p] for p in positions), explained, strict=True))
-    found = dict(zip(positions, scores, strict=False))
+    found = dict(zip(positions, scores))
     if len(found) == search.limit or not facts:
         return found
     for entry, fact_score in facts.items():
@@ -128,11 +126,11 @@ def _by_words(items: Items[E, Any], allowed: NDArray[np.bool_] | None, search: S
     )
     if not positions:
         return {}
-    entries = list(map(items.entries.__getitem__, positions))
+    found = dict(zip(map(items.entries.__getitem__, positions), scores))
     if search.signals is not None:
         explained = items.index.explain(search.query, positions)
-        search.signals.update(zip((entry.id for entry in entries), explained, strict=True))
-    return dict(zip(entries, scores, strict=False))
+        search.signals.update(zip((entry.id for entry in found), explained, strict=True))
+    return found
 
 
 def _seeds(facts: Facts, found: Found[FactEntry], query: Query) -> dict[str, float]:
@@ -143,7 +141,7 @@ def _seeds(facts: Facts, found: Found[FactEntry], query: Query) -> dict[str, flo
         if entry.value[2] in subjects:
             seeds.setdefault(entry.value[2], score)
     words = query.words[:_QUERY_WORDS_FOR_NAMES]
-    for opener in sorted(facts.subject_openers.intersection(words)):
+    for opener in filter(facts.subject_openers.__contains__, words):
         start = words.index(opener)
         for end in range(start + 1, start + _NAME_WORDS + 1):
             if (name := " ".join(words[start:end])) in subjects:
@@ -210,5 +208,5 @@ def _narrow(
     return mask
 
 
-def _allows(allowed: NDArray[np.bool_] | None, entry: EpisodeEntry) -> bool:
-    return allowed is None or bool(allowed[entry.position])
+def _allowed(entries: Iterable[E], allowed: NDArray[np.bool_] | None) -> Iterable[E]:
+    return entries if allowed is None else (entry for entry in entries if allowed[entry.position])

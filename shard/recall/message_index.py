@@ -155,9 +155,9 @@ class MessageIndex(Index):
         # The first name in a query is usually its subject.
         subject = next(filter(named.__contains__, query.words), "") if named else ""
         period = named_period(query.words, now) if query.cues & english.CALENDAR else None
-        if period and near_period(talk.table, corpus.items, *period).any():
+        if period and len(near_period(talk.table, corpus.items, *period)):
             dated = [hash(word.text) for word in query.sought if is_date_word(word.text)]
-            muted = np.concatenate((muted, np.array(dated, np.int64)))
+            muted = np.array(muted.tolist() + dated, np.int64)
         else:
             period = NO_PERIOD
         return corpus.probe(query, muted), (
@@ -180,7 +180,7 @@ class MessageIndex(Index):
             by_words, _ = rank(matches, setting, among, holders, KEYWORD_SEEDS + limit, 0.0)
             found.append(np.array(by_words, np.int64))
         if period != NO_PERIOD:
-            found.append(near_period(table, corpus.items, *period).nonzero()[0])
+            found.append(near_period(table, corpus.items, *period))
         seeds = np.concatenate(found)
         chosen = np.zeros(len(table), np.bool_)
         chosen[seeds] = True

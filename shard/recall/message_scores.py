@@ -117,11 +117,12 @@ def signals(matched: Matches, setting: Setting) -> tuple[FloatRows, Mask]:
 
 
 @compiled
-def near_period(table: IntRows, items: int, first_day: int, last_day: int) -> Mask:
-    near = np.empty(items, np.bool_)
+def near_period(table: IntRows, items: int, first_day: int, last_day: int) -> Longs:
+    near, count = np.empty(items, np.int64), 0
     for row in range(items):
-        near[row] = _date_match(table[row, DAY], first_day, last_day) > 0
-    return near
+        near[count] = row
+        count += _date_match(table[row, DAY], first_day, last_day) > 0
+    return near[:count]
 
 
 @inner
