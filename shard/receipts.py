@@ -31,7 +31,9 @@ def issue(request_id: bytes, asked: bytes, reply: Any) -> tuple[bytes, bytes] | 
     if not request_id:
         return None
     if isinstance(reply, pb.RememberResponse):
-        reply = pb.RememberResponse(stored=reply.stored, job_id=reply.job_id)
+        reply = pb.RememberResponse(
+            stored=reply.stored, job_id=reply.job_id, forgotten=reply.forgotten
+        )
     elif isinstance(reply, pb.Fact | pb.Episode | pb.Job):
         reply = type(reply)(id=reply.id)
     elif isinstance(reply, pb.Profile):

@@ -18,7 +18,7 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
     limits.check_count("the number of messages", len(request.messages), limits.MESSAGES_PER_CALL)
     if request.learn not in (request.BACKGROUND, request.WAIT, request.OFF):
         raise InvalidArgumentError("learn must be BACKGROUND, WAIT or OFF")
-    now, ids = scope.stamp(), []
+    now, ids, left_out = scope.stamp(), [], 0
     new: dict[str, pb.Message] = {}
     gone = scope.forgotten_among(it.id for it in request.messages) if request.skip_forgotten else ()
     for index, message in enumerate(request.messages):
@@ -29,9 +29,11 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
         if not message.id:
             message.id = message_id(request.request_id, index)
         ids.append(message.id)
-        if message.id not in gone and is_new(scope, message, new.get(message.id)):
+        if message.id in gone:
+            left_out += 1
+        elif is_new(scope, message, new.get(message.id)):
             new[message.id] = message
-    reply = pb.RememberResponse(message_ids=ids, stored=len(new), forgotten=len(gone))
+    reply = pb.RememberResponse(message_ids=ids, stored=len(new), forgotten=left_out)
     for message in new.values():
         scope.messages.add(message)
         prepare_newest(scope, message)

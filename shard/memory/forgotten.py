@@ -1,6 +1,6 @@
 """A scope notes which ids it has forgotten, so that importing a file again brings none back.
 
-The note is 8 bytes of a hash, inside a sealed row. Only an import reads it.
+The note is 8 bytes of a hash, inside a sealed row. Only `Import` and `skip_forgotten` read it.
 """
 
 import hashlib
