@@ -12,10 +12,8 @@ from memshard.common.logs import as_memshard_error
 from memshard.common.settings import Clock
 from memshard.protos import internal_pb2
 from memshard.protos import memory_pb2 as pb
-from memshard.protos.errors import (
-    InvalidArgumentError,
-)
-from memshard.protos.limits import MIB
+from memshard.protos.errors import InvalidArgumentError
+from memshard.protos.limits import MIB, page_items
 from memshard.protos.operations import MEMORY, operations_of
 from memshard.protos.peers_pb2 import ScopesPart
 from memshard.protos.scopes import parse_key
@@ -160,7 +158,7 @@ class ShardService:
 
     def _list_scopes(self, call: Call) -> Reply:
         request: pb.ListScopesRequest = call.request
-        token, most = request.page_token, paging.page_size(request)
+        token, most = request.page_token, page_items(request.page_size)
         after = paging.decode_token(token, len(self.storage.name_of(call.key))) if token else b""
         tenant, flagged = parse_key(call.key).tenant, request.awaiting_review
         names = self.storage.names(

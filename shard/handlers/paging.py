@@ -29,10 +29,6 @@ class PageRequest(Protocol):
     def page_token(self) -> str: ...
 
 
-def page_size(request: PageRequest) -> int:
-    return limits.page_items(request.page_size)
-
-
 def encode_token(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).decode()
 
@@ -98,7 +94,7 @@ def fill_page(
     read: Callable[[T], M],
 ) -> str:
     """Returns the token of the next page, or nothing after the last."""
-    room, most, last = limits.REPLY_BYTES, page_size(request), (0.0, 0)
+    room, most, last = limits.REPLY_BYTES, limits.page_items(request.page_size), (0.0, 0)
     for key, candidate in candidates:
         if len(page) == most:
             return encode_token(_KEY.pack(*last))

@@ -78,7 +78,7 @@ def _wanted_size(cluster: Cluster, args: argparse.Namespace) -> int:
 
 def _start(size: int, args: argparse.Namespace) -> Cluster:
     """A shard that was started a moment ago is not listening yet, so keep trying."""
-    give_up, shown = time.monotonic() + args.timeout, ""
+    give_up, shown = time.monotonic() + args.timeout, False
     while True:
         try:
             cluster: Cluster = call_admin(args, "ResizeCluster", wait_s=_START_WAIT_S, size=size)
@@ -86,7 +86,8 @@ def _start(size: int, args: argparse.Namespace) -> Cluster:
             if time.monotonic() > give_up:
                 raise
             if not shown:
-                note(shown := f"Waiting up to {args.timeout:g} s, since {error}")
+                note(f"Waiting up to {args.timeout:g} s, since {error}")
+                shown = True
             time.sleep(_POLL_S)
         else:
             return cluster
