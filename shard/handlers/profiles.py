@@ -7,7 +7,7 @@ from memshard.shard.handlers.paging import fill_page, in_arrival_order
 from memshard.shard.handlers.policy import Policy
 from memshard.shard.learn.compiler import compile_into
 from memshard.shard.memory.jsontext import patched
-from memshard.shard.memory.profiles import check_profile
+from memshard.shard.memory.profiles import blank_narrative, check_profile
 from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.speakers import adopt_own_facts
 
@@ -44,8 +44,7 @@ def update_profile(scope: Scope, request: pb.UpdateProfileRequest, policy: Polic
         compile_into(scope, policy.learners, profile)
     else:
         # The old narrative may state an attribute that was just changed.
-        profile.narrative = ""
-        del profile.narrative_fact_ids[:]
+        blank_narrative(profile)
         scope.jobs.request_compile(scope.now, 0)
     scope.profiles.add_version(profile, scope.stamp())
     header.profile_edited_version = profile.version

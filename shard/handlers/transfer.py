@@ -20,7 +20,7 @@ from memshard.shard.memory.items import MOST_SOURCES, ArchivedError, sources_of
 from memshard.shard.memory.jsontext import parse_object
 from memshard.shard.memory.ledger import EPISODE, FACT, MESSAGE, PROFILE, RATING
 from memshard.shard.memory.message_input import complete
-from memshard.shard.memory.profiles import check_profile
+from memshard.shard.memory.profiles import blank_narrative, check_profile
 from memshard.shard.memory.scope import Scope
 from memshard.shard.memory.times import parse_time, seconds
 
@@ -129,6 +129,8 @@ class _Importer:
             self._versions = dict(scope.profiles.versions())
         if profile.version > header.profile_version:
             _set_times(profile, ("updated_at",), scope.profiles.zone)
+            if scope.forgotten_among(profile.narrative_fact_ids):
+                blank_narrative(profile)
             scope.profiles.store(profile)
             header.profile_edited_version = profile.version
             return True

@@ -45,8 +45,7 @@ class Profiles:
         for version, data in self.versions():
             profile = pb.Profile.FromString(data)
             if any(fact_id in fact_ids for fact_id in profile.narrative_fact_ids):
-                profile.narrative = ""
-                del profile.narrative_fact_ids[:]
+                blank_narrative(profile)
                 data = profile.SerializeToString()
                 self._ledger.put(PROFILE, version, data)
                 if version == self._ledger.header.profile_version:
@@ -61,6 +60,11 @@ class Profiles:
         self.name = profile.name
         self.zone = parse_zone(profile.time_zone)
         self.narrative_fact_ids = tuple(profile.narrative_fact_ids)
+
+
+def blank_narrative(profile: pb.Profile) -> None:
+    profile.narrative = ""
+    del profile.narrative_fact_ids[:]
 
 
 def check_profile(profile: pb.Profile) -> None:

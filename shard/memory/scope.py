@@ -17,7 +17,7 @@ from memshard.shard.memory.filters import Filter, parse_filter
 from memshard.shard.memory.job_queue import JobQueue
 from memshard.shard.memory.ledger import EPISODE, FACT, JOB, MESSAGE, Ledger, StoredRows
 from memshard.shard.memory.messages import Messages
-from memshard.shard.memory.profiles import Profiles
+from memshard.shard.memory.profiles import Profiles, blank_narrative
 from memshard.shard.memory.schema import Schema
 from memshard.shard.memory.themes import Themes
 from memshard.shard.memory.times import day_of, parse_time, stamp
@@ -165,8 +165,7 @@ class Scope:
         """A narrative that states an ended fact is withheld until it is compiled again."""
         profile = self.profiles.read()
         if self.narrative_holds_until() <= self.present_s:
-            profile.narrative = ""
-            del profile.narrative_fact_ids[:]
+            blank_narrative(profile)
         return profile
 
     def inventory(self) -> pb.Removal:

@@ -63,3 +63,26 @@ def test_the_note_moves_with_its_scope(tmp_path):
             for user in users:
                 again = user.remember(HISTORY, learn="off", skip_forgotten=True)
                 assert (again.stored, again.forgotten) == (0, 1)
+
+
+async def test_a_newer_export_brings_no_forgotten_fact_back_in_a_narrative(tmp_path):
+    async def like(thing):
+        fact = await source.call("AddFact", "ana", predicate="likes", object=thing)
+        await source.call("CompileProfile", "ana")
+        return fact
+
+    async def copy_the_present():
+        records = await source.export("ana")
+        *_, profile = (it for it in records if it.HasField("profile"))
+        facts = [it for it in records if it.HasField("fact")]
+        await copy.call("Import", "ana", records=[profile, *facts])
+
+    async with Engine(tmp_path / "source") as source, Engine(tmp_path / "copy") as copy:
+        secret = await like("marzipan")
+        await copy_the_present()
+        await copy.call("Forget", "ana", id=secret.id)
+        for thing in ("tea", "jazz", "chess", "rowing"):
+            await like(thing)
+        await copy_the_present()
+        assert "rowing" in (await copy.call("CompileProfile", "ana")).narrative
+        assert "marzipan" not in str(await copy.export("ana"))
