@@ -1,7 +1,7 @@
 """What a narrative may say: short, redacted details, shared out evenly over its aspects."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -73,12 +73,15 @@ def choose_details(
 ) -> list[Detail]:
     """Each aspect's best detail, then each one's second best, and so on while they fit."""
     attributes = {**enrichment, **stated_attributes(profile)}
+    preferences = list(
+        _from_mapping(msgspec.json.decode(profile.preferences_json or "{}"), "style")
+    )
     queues: dict[str, list[Detail]] = {aspect: [] for aspect in ASPECTS}
     for detail in itertools.chain(
         _name(profile, attributes, facts),
-        _from_mapping(msgspec.json.decode(profile.preferences_json or "{}"), "style"),
+        preferences,
         _from_attributes(schema, attributes, facts),
-        _from_facts(schema, facts),
+        _from_facts(schema, _not_overruled(schema, facts, preferences[:_DETAILS_PER_ASPECT])),
     ):
         if len(queue := queues[detail.aspect]) < _DETAILS_PER_ASPECT:
             queue.append(detail)
@@ -111,13 +114,29 @@ def _name(
         yield Detail("role", "", attributes["name"])
 
 
-def _from_facts(schema: Schema, facts: Sequence[memory_pb2.Fact]) -> Iterator[Detail]:
+def _not_overruled(
+    schema: Schema, facts: Sequence[memory_pb2.Fact], preferences: Sequence[Detail]
+) -> Iterator[memory_pb2.Fact]:
+    """A preference that is set in the profile takes the place of a learned one on its topic."""
+    settled = {
+        schema.slot("prefers", choice, key)
+        for key, value in ((each.lead.removesuffix(":"), each.value) for each in preferences)
+        # The key may be half of the choice: {"seat": "aisle"} is an aisle seat.
+        for choice in (value, f"{value} {key}")
+    } - {None}
+    for fact in facts:
+        is_rival = settled and fact.predicate == "prefers"
+        if not is_rival or schema.slot(fact.predicate, fact.object, fact.topic) not in settled:
+            yield fact
+
+
+def _from_facts(schema: Schema, facts: Iterable[memory_pb2.Fact]) -> Iterator[Detail]:
     for fact in facts:
         predicate = schema.predicate(fact.predicate)
         aspect = _ASPECT_OF_PREDICATE.get(predicate.name) or _ASPECT_OF_TOPIC.get(predicate.topic)
         if aspect:
             kind = f" ({fact.topic})" if predicate.name == "favorite" and fact.topic else ""
-            yield Detail(aspect, predicate.phrase, fact.object + kind, fact.id)
+            yield Detail(aspect, predicate.lead, fact.object + kind, fact.id)
 
 
 def _from_attributes(

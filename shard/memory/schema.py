@@ -5,7 +5,7 @@ import itertools
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
@@ -46,6 +46,14 @@ class Predicate:
     one_per_topic: bool = False
     repeats: bool = False
     """Each statement at a new time is a new fact, not a duplicate."""
+    # Out of the repr, and so of the schema's identity: no index depends on it.
+    is_verb: bool = field(default=False, repr=False)
+    """Whether the phrase is known to be one. A caller's own name may as well be a noun."""
+
+    @property
+    def lead(self) -> str:
+        """The words before an object: "lives in", but "account manager:"."""
+        return self.phrase if self.is_verb else f"{self.phrase}:"
 
 
 class _PredicateEntry(msgspec.Struct, forbid_unknown_fields=True):
@@ -107,7 +115,7 @@ class Schema:
         for source in (defaults, extra) if extra else (defaults,):
             try:
                 parsed = tomllib.loads(source.read_text(encoding="utf-8"))
-                schema._add(msgspec.convert(parsed, _File))
+                schema._add(msgspec.convert(parsed, _File), all_verbs=source is defaults)
             except (OSError, ValueError, msgspec.ValidationError) as error:
                 raise SchemaError(f"predicate file {source}: {error}") from error
         loaded = repr((schema._predicates, schema._aliases, schema._choices))
@@ -160,11 +168,13 @@ class Schema:
                     return topic
         return ""
 
-    def _add(self, file: _File) -> None:
+    def _add(self, file: _File, *, all_verbs: bool) -> None:
         for group, relation in file.relations.items():
             self._add_relations(group, relation)
         for name, fields in file.predicates.items():
             self._add_predicate(name, fields)
+            if all_verbs or fields.get("phrase"):
+                self._predicates[name] = replace(self._predicates[name], is_verb=True)
         for name, fields in file.predicates.items():
             if fields.get("opposite"):
                 self._pair_with_opposite(self.predicate(name))
@@ -184,7 +194,7 @@ class Schema:
         except msgspec.ValidationError as error:
             valid = ", ".join(_PredicateEntry.__struct_fields__)
             raise ValueError(f"predicate {name!r}: {error} (fields: {valid})") from error
-        given = {field: value for field, value in fields.items() if field != "aliases"}
+        given = {key: value for key, value in fields.items() if key != "aliases"}
         predicate = replace(self.predicate(name), **given)
         if predicate.one_valued and predicate.one_per_topic:
             raise ValueError(f"predicate {name!r} cannot be both one_valued and one_per_topic")
@@ -217,6 +227,7 @@ class Schema:
                 topic=group,
                 phrase=f"has {'an' if kind[:1] in 'aeiou' else 'a'} {kind},",
                 keywords=" ".join([kind, *other_names.split()[:3], *relation.keywords.split()]),
+                is_verb=True,
             )
             self._add_aliases(name, (f"has {word}" for word in other_names.split()))
             self._relations.update(dict.fromkeys([kind, *other_names.split()], name))

@@ -126,3 +126,23 @@ def test_questions_skip_what_is_known_and_never_repeat():
     assert len({question_for(gap) for gap in asked}) == 3
     assert is_open("goals", person, ())
     assert not is_open("goals", person, {"has_goal"})
+
+
+@pytest.mark.parametrize(
+    ("preferences", "learned", "topic", "expected"),
+    [
+        ({"contact": "phone"}, "email", "", "Contact: phone."),
+        ({"contact": "email"}, "email", "", "Contact: email."),
+        ({"seat": "aisle"}, "window seats", "", "Seat: aisle."),
+        ({"display": {"units": "metric"}}, "imperial units", "", "Display units: metric."),
+        ({"ship_by": "courier"}, "post", "ship by", "Ship by: courier."),
+        ({"seat": "aisle"}, "email", "", "Seat: aisle. Prefers email."),
+        ({"general": "calm"}, "tea", "general", "General: calm. Prefers tea."),
+    ],
+)
+def test_a_set_preference_overrules_only_the_fact_on_its_topic(
+    preferences, learned, topic, expected
+):
+    fact = pb.Fact(id="f", predicate="prefers", object=learned, topic=topic)
+    narrative = by_template(profile("", preferences), [fact])
+    assert (narrative.text, bool(narrative.fact_ids)) == (expected, "Prefers" in expected)
