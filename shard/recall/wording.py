@@ -121,7 +121,7 @@ def show_fact(scope: Scope, entry: FactEntry) -> Shown:
     predicate = scope.language.schema.predicate(fact.predicate)
     own = entry.value[0] == scope.facts.owner_key
     subject = f"The {scope.kind}" if own else _without_id(scope, fact.subject)
-    statement = f"{subject} {_claim(scope, fact)}"
+    statement = f"{subject}{' ' if predicate.is_verb else ' – '}{_claim(scope, fact)}"
     notes = [fact.topic] if fact.topic and fact.topic != predicate.topic else []
     notes.append(f"{'on' if predicate.repeats else 'since'} {fact.valid_from[_DATE]}")
     if fact.valid_to and entry.state in ACCEPTED:
@@ -180,12 +180,12 @@ def show_profile(scope: Scope, present_s: float) -> ShownProfile:
 
 
 def _claim(scope: Scope, fact: pb.Fact) -> str:
-    phrase = scope.language.schema.predicate(fact.predicate).phrase
+    predicate = scope.language.schema.predicate(fact.predicate)
     # Only beside its predicate does a word show itself to be a password.
-    labelled = f"{phrase}: {fact.object}"
+    labelled = f"{predicate.phrase}: {fact.object}"
     if (safe := redact(labelled)) != labelled:
         return safe
-    return f"{phrase} {_without_id(scope, fact.object)}"
+    return f"{predicate.lead} {_without_id(scope, fact.object)}"
 
 
 def _without_id(scope: Scope, text: str) -> str:
