@@ -14,6 +14,7 @@ _T = TypeVar("_T")
 Form = Literal["base", "s", "ing", "past"]
 _READERS = frozenset(
     {"thing", "name", "place", "action", "label", "before", "it", "relative", "given", "there"}
+    | {"address"}
 )
 # A letter, or a choice of words such as "(sick|tired)", that is not optional.
 _PLAIN_OPENING = re.compile(r" ([a-z]|\((?:[a-z][a-z -]*\|)*[a-z][a-z -]*\))(?![?*{|])")

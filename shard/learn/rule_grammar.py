@@ -24,7 +24,7 @@ _SENTENCE_END = re.compile(
 )
 _CLOSING_QUOTE = re.compile('["”]')
 _LONGEST_QUOTATION = 4000
-_ABBREVIATION = re.compile(r"\b(?:[A-HJ-Z]|Mrs?|Ms|Dr|St|Mt|Jr|Prof|vs|e\.g|i\.e)$")
+_ABBREVIATION = re.compile(r"\b(?:[A-HJ-Z]|Mrs?|Ms|Dr|St|Mt|Jr|Prof|[Aa]pt|Ste|vs|e\.g|i\.e)$")
 _HANDED_OVER = re.compile(
     r"\b(?:(?:proofread|translate|rewrite|rephrase|paraphrase|summari[sz]e|edit|continue"
     r"|re(?:ply|spond) to) (?:this|these|the following)"
@@ -34,7 +34,7 @@ _HANDED_OVER = re.compile(
 )
 _TOKEN = re.compile(
     # The first choice is only a short cut, for the plain word that most tokens are.
-    r"[A-Za-z]++(?=[ ,!?])|(?:[A-Z]\.){2,}|(?:Mrs?|Ms|Dr|St|Mt|Jr|Prof|[A-HJ-Z])\.(?= )"
+    r"[A-Za-z]++(?=[ ,!?])|(?:[A-Z]\.){2,}|(?:Mrs?|Ms|Dr|St|Mt|Jr|Prof|[Aa]pt|Ste|[A-HJ-Z])\.(?= )"
     r"|[$€£]?\w+(?:(?:[-'./&@]|(?<=\d)[,:](?=\d))\w+)*(?:\+\+|[#%]|(?<=s)'(?= ))?"
     r"|[\"“][^\"“”]+(?:[\"”]|$)|`[^`]+`|\*\w[^*]{0,80}\*|['‘]\w(?:[^']|'(?=\w)){0,80}'|[^\s*]"
 )

@@ -18,6 +18,8 @@ _Reach = Literal["noun", "phrase", "goal"]
 """A noun stops at a preposition, a phrase at a time, a goal only with its clause."""
 _IDLE_TIMES = frozenset({"all", "general", "free", "spare", "moment", "times", "first", "least"})
 _LEFT_HANGING = frozenset({"about", "of", "that", "this", "these", "those"})
+_UNITS = frozenset({"apartment", "apt", "apt.", "building", "flat", "floor", "suite", "unit", "#"})
+_COURTESIES = frozenset({"thanks", "thank", "thx", "cheers", "regards", "please", "ok", "okay"})
 _JOINING = frozenset({"and", "or", "&", "nor"})
 
 
@@ -95,6 +97,46 @@ class ObjectReader:
                     return ""
         name = self.name(sentence, start)
         return "" if name.lower() in self._words.not_places else name
+
+    def address(self, sentence: Sentence, start: int) -> str:
+        """The street, then each part that follows: a flat, a town, a postcode, a country."""
+        end = self._address_part_end(sentence, start, any_case=True)
+        any_case = not any(map(str.istitle, sentence.tokens[start:end]))
+        while True:
+            # "Ave., Boulder" and "Elm Street in Bristol"
+            link = end + (sentence.word(end) == ".")
+            if sentence.word(link) not in (",", "in"):
+                break
+            after = self._address_part_end(sentence, link + 1, any_case=any_case)
+            if not self._is_address_part(sentence, link + 1, after):
+                break
+            end = after
+        return phrase_text(sentence.tokens[start:end]).replace("# ", "#").replace(" .", ".")
+
+    def _is_address_part(self, sentence: Sentence, start: int, end: int) -> bool:
+        """Not the start of a clause: "Tom will sign", "send it soon"."""
+        following = sentence.word(end)
+        if start == end or self._timed(sentence.low[end - 1]):
+            return False
+        if following in _COURTESIES or not following[:1].isalnum():
+            return True
+        named = has_name(phrase_text(sentence.tokens[start:end]))
+        return named and self.closes(sentence, end) and following not in self._words.auxiliaries
+
+    def _address_part_end(self, sentence: Sentence, start: int, *, any_case: bool) -> int:
+        end, words = start, self._words
+        for index in range(start, len(sentence.low)):
+            token, word = sentence.tokens[index], sentence.low[index]
+            if word in _COURTESIES:
+                break
+            # Capitals tell the states OR and IN, and flat A, from the words.
+            is_code = token.isupper() and word != "i"
+            is_plain = not self.closes(sentence, index) and word not in words.not_names
+            if is_code or word in _UNITS or (is_plain and (any_case or has_name(token))):
+                end = index + 1
+            elif index == start or word not in words.name_links:
+                break
+        return end
 
     def label(self, sentence: Sentence, start: int) -> str:
         """A short noun phrase, such as a job title."""

@@ -95,3 +95,22 @@ async def test_it_is_this_not_that_mends_only_the_fact_that_it_names():
 def test_a_conflict_told_in_passing_comes_up_for_sleep_problems(user):
     user.remember("I've been having a lot of conflict with my boss at work lately.", learn="wait")
     assert "conflict with my boss" in user.recall("sleep problems").episodes[0].summary
+
+
+@pytest.mark.parametrize(
+    ("address", "after"),
+    [
+        ("12 Larch Way, Apt 4, Boulder CO 80301", "."),
+        ("9 Fir Ave., Apt. 2, Salem, OR 97301-1234, USA", "."),
+        ("80 Quay St NW #12, Dayton", " but I am away."),
+        ("Flat 3, 7 Mill Road, Newcastle upon Tyne NE1 4ST", ""),
+        ("5 oak lane, leeds ls1 4ab", ", thanks"),
+        ("5 oak lane", ", send it soon"),
+        ("5 Oak Lane in Leeds", ", send it soon."),
+        ("5 Oak Lane", " in June."),
+        ("5 Oak Lane, Leeds", ", Tom will sign for it."),
+    ],
+)
+async def test_an_address_is_kept_whole_and_without_what_follows(address, after):
+    found = await extract(f"My shipping address is {address}{after}")
+    assert brief(found) == {f"has_address {address}"}
