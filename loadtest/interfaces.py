@@ -124,7 +124,7 @@ def _langgraph(target: Target) -> Interface:
 
     from memshard.client.integrations.langgraph import MemshardStore
 
-    store, space = MemshardStore(target.sync), ("graph", "memories")
+    store, space = MemshardStore(target.sync, user_at=0), ("graph", "memories")
     messages = Inventor().messages(_MESSAGES)
     store.batch([PutOp(space, it["id"], {"text": it["content"]}) for it in messages])
     recall = _awaited(lambda query: store.search(space, query=query))

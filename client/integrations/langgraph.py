@@ -57,12 +57,13 @@ class _BadOperationError(InvalidArgumentError, ValueError):
 class MemshardStore(BaseStore):
     """`user_at` is the place of the user's id in your namespaces: 1 for ("memories", user_id).
 
-    Items with shorter namespaces are kept in the organization "langgraph".
+    It has no default: under a wrong guess all users would share one scope, and erasing a user
+    would miss their items. Items with shorter namespaces are kept in the organization "langgraph".
     """
 
     supports_ttl = True
 
-    def __init__(self, client: Client, *, user_at: int = 0, ttl: TTLConfig | None = None) -> None:
+    def __init__(self, client: Client, *, user_at: int, ttl: TTLConfig | None = None) -> None:
         if not isinstance(client, Client):
             raise InvalidArgumentError("give the store a Client: it serves async graphs too")
         if user_at < 0:

@@ -84,7 +84,7 @@ async def test_generated_operations_give_what_the_in_memory_store_gives(own_clie
 
 
 def test_a_query_ranks_by_meaning_and_never_finds_a_replaced_value(client, user):
-    store, namespace = MemshardStore(client), (user.id, "notes")
+    store, namespace = MemshardStore(client, user_at=0), (user.id, "notes")
     store.put(namespace, "pet", {"text": "Has a parrot"})
     store.put(namespace, "pet", {"text": "Has a dog called Miso"})
     store.put(namespace, "job", {"text": "Works as an accountant"})
@@ -98,7 +98,10 @@ def test_an_item_that_is_not_indexed_comes_last_and_has_no_score(client, user, i
     def embed(texts):
         return [[1.0, text.count("dog")] for text in texts]
 
-    for store in (InMemoryStore(index={"dims": 2, "embed": embed}), MemshardStore(client)):
+    for store in (
+        InMemoryStore(index={"dims": 2, "embed": embed}),
+        MemshardStore(client, user_at=0),
+    ):
         store.put((user.id,), "job", {"text": "Works as an accountant"})
         store.put((user.id,), "pet", {"text": "Has a dog"})
         store.put((user.id,), "hidden", {"text": "A dog"}, index=index)
@@ -107,7 +110,7 @@ def test_an_item_that_is_not_indexed_comes_last_and_has_no_score(client, user, i
 
 
 def test_pages_of_a_query_hold_each_item_once_in_the_order_of_the_whole(client, user):
-    store = MemshardStore(client)
+    store = MemshardStore(client, user_at=0)
     for n in range(12):
         store.put((user.id,), str(n), {"text": ["a dog", "rain"][n % 2]}, None if n % 3 else False)
     search = partial(store.search, (user.id,), query="dog")
@@ -117,7 +120,7 @@ def test_pages_of_a_query_hold_each_item_once_in_the_order_of_the_whole(client, 
 
 
 def test_an_update_keeps_the_time_of_creation_until_the_item_is_deleted(client, user):
-    store, items = MemshardStore(client), []
+    store, items = MemshardStore(client, user_at=0), []
     for value in [{"n": 1}, {"n": 2}, {"n": 3}, None, {"n": 4}]:
         store.put((user.id,), "k", value)
         items.append(store.get((user.id,), "k"))
@@ -126,7 +129,7 @@ def test_an_update_keeps_the_time_of_creation_until_the_item_is_deleted(client, 
 
 
 def test_a_put_replaces_a_value_that_was_dated_by_a_clock_that_ran_ahead(client, user):
-    store = MemshardStore(client)
+    store = MemshardStore(client, user_at=0)
     store.put((user.id,), "k", {"n": 1})
     (record,) = (it for it in user.export() if "message" in it)
     user.erase()
@@ -137,7 +140,7 @@ def test_a_put_replaces_a_value_that_was_dated_by_a_clock_that_ran_ahead(client,
 
 def test_a_bad_operation_is_a_value_error_as_in_the_in_memory_store(client, user):
     conditions = (MatchCondition("prefix", (user.id,)), MatchCondition("infix", ("a",)))
-    for store in (InMemoryStore(), MemshardStore(client)):
+    for store in (InMemoryStore(), MemshardStore(client, user_at=0)):
         store.put((user.id,), "k", {"n": 1})
         for op in ["get", SearchOp((user.id,), {"n": {"$in": [1]}}), ListNamespacesOp(conditions)]:
             with pytest.raises(ValueError, match=r"operation|\$in|match.type"):
@@ -145,7 +148,7 @@ def test_a_bad_operation_is_a_value_error_as_in_the_in_memory_store(client, user
 
 
 def test_racing_puts_leave_one_value(client, user):
-    store = MemshardStore(client)
+    store = MemshardStore(client, user_at=0)
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda n: store.put((user.id,), "k", {"n": n}), range(32)))
     assert len(list(user.messages())) == 1
@@ -153,7 +156,7 @@ def test_racing_puts_leave_one_value(client, user):
 
 
 def test_a_read_refreshes_the_time_to_live_unless_told_not_to(client, user):
-    store = MemshardStore(client, ttl={"default_ttl": 5})
+    store = MemshardStore(client, user_at=0, ttl={"default_ttl": 5})
     store.put((user.id,), "k", {"n": 1})
     first = next(user.messages()).expires_at
     store.get((user.id,), "k", refresh_ttl=False)
@@ -179,3 +182,21 @@ async def test_a_compiled_graph_remembers_across_runs_until_the_user_is_erased(c
     assert (await graph.ainvoke({"said": "my instrument?"}))["known"] == ["I play the oboe"]
     user.erase()
     assert graph.invoke({"said": "my instrument?"})["known"] == []
+
+
+def test_the_place_of_the_user_must_be_chosen(client):
+    with pytest.raises(TypeError, match="user_at"):
+        MemshardStore(client)
+
+
+def test_items_moved_to_the_right_place_go_with_their_users_erase(client, user):
+    shared = f"memories-{user.id}"
+    old, new = MemshardStore(client, user_at=0), MemshardStore(client, user_at=1)
+    old.put((shared, user.id), "pet", {"text": "Has a dog"})
+    while items := old.search((shared,), limit=100):
+        for item in items:
+            new.put(item.namespace, item.key, item.value)
+            old.delete(item.namespace, item.key)
+    assert new.get((shared, user.id), "pet").value == {"text": "Has a dog"}
+    user.erase()
+    assert old.search((shared, user.id)) == new.search((shared, user.id)) == []
