@@ -41,7 +41,7 @@ _uncompiled: list[tuple[Any, tuple[Any, ...]]] = []
 
 
 def compiled(function: _Function) -> _Function:
-    """An entry point. It can be called once `compile_all` has run."""
+    """An entry point, defined after any that it calls. It works once `compile_all` has run."""
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
     signature = tuple(map(_type_of, hints.values()))
@@ -72,7 +72,14 @@ def compile_all() -> None:
         has_turn = False
         while _uncompiled:
             dispatcher, signature = _uncompiled.pop(0)
-            dispatcher.compile(signature)
+            try:
+                dispatcher.compile(signature)
+            except Exception:
+                # A power cut can damage the cache, and a full disk refuses it. Neither is needed.
+                cached = f"*.{dispatcher.py_func.__qualname__}-*"
+                for path in Path(dispatcher.stats.cache_path or "").glob(cached):
+                    path.unlink(missing_ok=True)
+                dispatcher.compile(signature)
             dispatcher.disable_compile()
             if dispatcher.stats.cache_misses and not has_turn:
                 _log.info("compiling the search loops, which takes some seconds")

@@ -133,9 +133,9 @@ def _join(table: IntRows, first: int, second: int) -> None:
         table[first, NEXT] = second
     if second != NONE:
         table[second, PREVIOUS] = first
-    for position in (first, second, np.int64(table[second, NEXT])):
-        if position != NONE:
-            _link_context(table, position)
+    _link_context(table, first)
+    _link_context(table, second)
+    _link_context(table, table[second, NEXT])
 
 
 @compiled
@@ -149,6 +149,8 @@ def _append(
 
 @inner
 def _link_context(table: IntRows, position: int) -> None:
+    if position == NONE:
+        return
     row = table[position]
     row[HEARD] = row[PREVIOUS] if table[row[PREVIOUS], SPEAKER] != row[SPEAKER] else NONE
     row[ASKED] = row[HEARD] if table[row[HEARD], TRAITS] & traits.ASKS else NONE

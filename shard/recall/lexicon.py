@@ -40,7 +40,7 @@ _SPECIFICITY_POWER = 0.3
 _CACHED_WORDS = 50_000
 _FEWEST_CACHED_WORDS = 1000
 # With its vector, the chunks that hold it, and their token counts.
-_BYTES_PER_WORD = 1400
+_BYTES_PER_WORD = 2000
 _LONGEST_CACHED = 48
 _LONGEST_TOKENIZED = 2048
 # A longer query is read at both ends, where people put the question.
@@ -96,15 +96,23 @@ class Query:
 class _Cache(dict[str, _Value]):
     """Starts afresh when full, which keeps a hit at the cost of a plain dict lookup."""
 
-    def __init__(self, compute: Callable[[str], _Value], capacity: int) -> None:
+    def __init__(
+        self,
+        compute: Callable[[str], _Value],
+        capacity: int,
+        weigh: Callable[[_Value], int] = lambda _: 1,
+    ) -> None:
         self._compute = compute
-        self._capacity = capacity
+        self._capacity = self._room = capacity
+        self._weigh = weigh
 
     def __missing__(self, text: str) -> _Value:
         value = self._compute(text)
         if len(text) <= _LONGEST_CACHED:
-            if len(self) >= self._capacity:
+            if self._room <= 0:
                 self.clear()
+                self._room = self._capacity
+            self._room -= self._weigh(value) or 1
             self[text] = value
         return value
 
@@ -121,9 +129,12 @@ class Lexicon:
         self._stemmer = Stemmer.Stemmer("english", 0)
         self._stemmer_lock = threading.Lock()
         self._words = _Cache(self._new_word, cached_words)
-        self._chunks = _Cache(self._new_chunk, 2 * cached_words)
+        # By words and phrases, since a chunk of Chinese is a sentence.
+        self._chunks = _Cache(self._new_chunk, 2 * cached_words, len)
         self._chunk_records = _Cache(
-            lambda chunk: self._records(self._chunks[chunk]), 2 * cached_words
+            lambda chunk: self._records(self._chunks[chunk]),
+            2 * cached_words * RECORD.itemsize,
+            len,
         )
         self._token_counts = _Cache(self._new_token_count, 2 * cached_words)
         self._answer_words = {
@@ -227,8 +238,10 @@ class Lexicon:
             tokens = min(tokens, self._token_ids(text.capitalize()), key=len)
         vector = _vector_of(self._table.take(tokens, axis=0).astype(np.float32))
         head = _RECORD_HEAD.pack(word.key, hash(word.text or word.stem), word.cues, word.is_stop)
-        word.record = head + vector.tobytes()
-        return word.record
+        record = head + vector.tobytes()
+        if word.text:
+            word.record = record
+        return record
 
     def _new_token_count(self, chunk: str) -> int:
         encoded = chunk.encode(errors="replace")

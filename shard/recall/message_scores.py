@@ -62,13 +62,6 @@ names; a factor for each set of traits; each speaker's name, and the one asked a
 
 
 @compiled
-def match_and_rank(
-    probe: Probe, setting: Setting, among: Among, limit: int, min_score: float
-) -> Ranked:
-    return rank(match(probe, True), setting, among, np.empty(0, np.int64), limit, min_score)
-
-
-@compiled
 def rank(
     matched: Matches, setting: Setting, among: Among, rows: Longs, limit: int, min_score: float
 ) -> Ranked:
@@ -99,6 +92,13 @@ def rank(
 
 
 @compiled
+def match_and_rank(
+    probe: Probe, setting: Setting, among: Among, limit: int, min_score: float
+) -> Ranked:
+    return rank(match(probe, True), setting, among, np.empty(0, np.int64), limit, min_score)
+
+
+@compiled
 def signals(matched: Matches, setting: Setting) -> tuple[FloatRows, Mask]:
     """For every message: each of MATCHES, and whether it is unrelated."""
     by_words, by_meaning, held, worth, _ = matched
@@ -120,8 +120,9 @@ def signals(matched: Matches, setting: Setting) -> tuple[FloatRows, Mask]:
 def near_period(table: IntRows, items: int, first_day: int, last_day: int) -> Longs:
     near, count = np.empty(items, np.int64), 0
     for row in range(items):
-        near[count] = row
-        count += _date_match(table[row, DAY], first_day, last_day) > 0
+        if _date_match(table[row, DAY], first_day, last_day):
+            near[count] = row
+            count += 1
     return near[:count]
 
 

@@ -95,11 +95,6 @@ class TextIndex(Index):
 
 
 @compiled
-def _match_and_rank(probe: Probe, among: Among, limit: int, min_score: float) -> Ranked:
-    return _rank(match(probe, True), among, np.empty(0, np.int64), limit, min_score)
-
-
-@compiled
 def _rank(matches: Matches, among: Among, rows: Longs, limit: int, min_score: float) -> Ranked:
     by_words, by_meaning = matches[:2]
     brevity, live_items, allowed, is_filtered = among
@@ -116,3 +111,8 @@ def _rank(matches: Matches, among: Among, rows: Longs, limit: int, min_score: fl
         ):
             enter(positions, strengths, row, strength)
     return good_enough(positions, strengths, min_score)
+
+
+@compiled
+def _match_and_rank(probe: Probe, among: Among, limit: int, min_score: float) -> Ranked:
+    return _rank(match(probe, True), among, np.empty(0, np.int64), limit, min_score)

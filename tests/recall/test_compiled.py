@@ -1,7 +1,10 @@
 """Compiled code keeps Python's safety, and lays out what plain Python would."""
 
+import os
 import random
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -53,3 +56,20 @@ def test_lines_are_laid_out_by_section_and_time_and_their_fields_in_the_order_gi
     scores = [struct.pack("f", chance.random()) for _ in wires]
     fields = lines.fields_of(shown, b"".join(scores)).tobytes()
     assert fields == b"".join(map(bytes.__add__, wires, scores))
+
+
+def test_a_damaged_cache_of_compiled_code_is_made_again(tmp_path):
+    def start():
+        program = (
+            "from memshard.shard.recall import compiled, lines;"
+            "compiled.compile_all(); print(lines.block_of(b'')[1])"
+        )
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", program], env=environment)
+
+    assert start() == b"0\n"
+    for path in (cached := list(tmp_path.rglob("*.nb?"))):
+        path.write_bytes(b"")
+    assert start() == b"0\n"
+    assert cached
+    assert all(path.stat().st_size for path in cached)

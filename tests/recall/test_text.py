@@ -1,11 +1,14 @@
 """Words, token counts and passages."""
 
+import random
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memshard.protos.limits import MIB
 from memshard.shard.recall.lexicon import Lexicon
 from memshard.shard.recall.passages import best_passage
 
@@ -76,3 +79,13 @@ def test_text_that_fits_is_whole_and_one_with_no_match_gives_its_start(lexicon):
     query = lexicon.query("boat")
     assert best_passage(lexicon, "No such thing.", query, 20) == "No such thing."
     assert best_passage(lexicon, "First. " + "Later on. " * 99, query, 20).startswith("First. ")
+
+
+def test_sentences_without_spaces_keep_to_the_bound_of_the_word_cache():
+    lexicon, chance = Lexicon.load(cache_bytes=4 * MIB), random.Random(1)
+    tracemalloc.start()
+    for _ in range(500):
+        lexicon.records("".join(chr(chance.randrange(0x4E00, 0x5600)) for _ in range(30)))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 * MIB
