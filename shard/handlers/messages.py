@@ -35,8 +35,7 @@ def remember(scope: Scope, request: pb.RememberRequest, policy: Policy) -> pb.Re
             new[message.id] = message
     reply = pb.RememberResponse(message_ids=ids, stored=len(new), forgotten=left_out)
     for message in new.values():
-        scope.messages.add(message)
-        prepare_newest(scope, message)
+        prepare_newest(scope, message, scope.messages.add(message))
     cold_start.count_turns(scope, sum(message.role == "user" for message in new.values()))
     if request.learn != request.OFF:
         reply.job_id = scope.jobs.gather(new.values(), scope.now, policy.gather_s)

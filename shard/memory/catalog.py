@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from operator import attrgetter
 from typing import Self
 
 import msgspec
@@ -14,6 +15,7 @@ from memshard.shard.memory.jsontext import stored_object
 from memshard.shard.memory.times import seconds
 
 _WIDTH = len(LABELS)
+_labels_of = attrgetter(*LABELS)
 _BYTES_PER_MESSAGE = 200
 _BYTES_PER_STRING = 150
 
@@ -74,10 +76,12 @@ class Catalog:
         self.ordinals.append(ordinal)
         self.times.append(at_s)
         self.alive.append(True)
-        self.latest_s = max(self.latest_s, at_s)
+        if at_s > self.latest_s:
+            self.latest_s = at_s
         self._text_bytes += len(message_id)
-        for label in LABELS:
-            self._label_codes.append(self._code(self._labels, getattr(message, label)))
+        known = self._labels
+        for label in _labels_of(message):
+            self._label_codes.append(known[label] if label in known else self._code(known, label))
         if agent := message.agent:
             self.agents.add(agent)
         self._metadata_codes.append(0)

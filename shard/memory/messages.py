@@ -35,10 +35,12 @@ class Messages:
         position = self.catalog.positions.get(message_id)
         return None if position is None else self.read(position)
 
-    def add(self, message: pb.Message) -> None:
-        ordinal = self._ledger.next_ordinal()
-        self._ledger.put(MESSAGE, ordinal, message.SerializeToString())
+    def add(self, message: pb.Message) -> bytes:
+        """Returns its row."""
+        ordinal, data = self._ledger.next_ordinal(), message.SerializeToString()
+        self._ledger.put(MESSAGE, ordinal, data)
         self.load(ordinal, message)
+        return data
 
     def load(self, ordinal: int, message: pb.Message) -> None:
         at = datetime.fromisoformat(message.at)

@@ -132,7 +132,7 @@ class Lexicon:
         # By words and phrases, since a chunk of Chinese is a sentence.
         self._chunks = _Cache(self._new_chunk, 2 * cached_words, len)
         self._chunk_records = _Cache(
-            lambda chunk: self._records(self._chunks[chunk]),
+            lambda chunk: self._records(self._new_chunk(chunk)),
             2 * cached_words * RECORD.itemsize,
             len,
         )

@@ -126,11 +126,10 @@ def _show_messages(scope: Scope, ranked: Found[int], present_s: float) -> list[S
         ]
     citing = scope.facts.by_message
     if citing and not scope.facts.present(present_s).all_hold:
-        for index, id in enumerate(list(map(scope.messages.catalog.ids.__getitem__, ranked))):
-            if id in citing:
-                messages[index] = wording.mark_outdated(
-                    scope, messages[index], id, citing[id], present_s
-                )
+        ids = list(map(scope.messages.catalog.ids.__getitem__, ranked))
+        for id in filter(citing.__contains__, ids):
+            at = ids.index(id)
+            messages[at] = wording.mark_outdated(scope, messages[at], id, citing[id], present_s)
     return messages
 
 

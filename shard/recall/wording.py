@@ -41,11 +41,10 @@ def show_message(scope: Scope, position: int) -> Shown:
     return _show(scope, position, pb.Message.FromString(data), data)
 
 
-def prepare_newest(scope: Scope, message: pb.Message) -> None:
+def prepare_newest(scope: Scope, message: pb.Message, data: bytes) -> None:
     """Word a message as it is stored, when that costs a third of fetching it for a recall."""
-    data = message.SerializeToString()
     if len(data) < _LONG_MESSAGE_CHARACTERS and scope.shown_bytes < _MOST_PREPARED_BYTES:
-        _show(scope, len(scope.messages.catalog) - 1, message, data)
+        _show(scope, len(scope.messages.catalog.ids) - 1, message, data)
 
 
 def _show(scope: Scope, position: int, message: pb.Message, data: bytes) -> Shown:
