@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import random
 import shutil
 import time
@@ -25,6 +26,12 @@ ELDER = "shard-0"
 """Killed only with the whole server, early on, so that a slow leak has time to show in it."""
 
 _ADMIN_KEY = "dummy-key-of-the-soak-operator"
+# Receipts would outlast the run, and never be seen to go. Their lifetime is no setting, because
+# stored keys depend on it. Here they last as long as a call is retried.
+_SHORT_RECEIPTS = f"""
+from memshard.shard.storage import receipts
+receipts.LIFETIME_S, receipts.SKEW_S = {PATIENCE_S}, 1
+"""
 
 
 class Site:
@@ -51,9 +58,10 @@ class Site:
             "--log-level": "debug",
         }
         flags = [*model.flags, *(str(word) for pair in settings.items() for word in pair)]
-        self.server = Server(
-            self.kept / "data", shards=2, flags=flags, env={"MEMSHARD_ADMIN_KEY": _ADMIN_KEY}
-        )
+        (directory / "sitecustomize.py").write_text(_SHORT_RECEIPTS)
+        paths = os.pathsep.join(filter(None, [str(directory), os.environ.get("PYTHONPATH")]))
+        env = {"MEMSHARD_ADMIN_KEY": _ADMIN_KEY, "PYTHONPATH": paths}
+        self.server = Server(self.kept / "data", shards=2, flags=flags, env=env)
 
     def mount(self, target: Path) -> None:
         """The server reaches its bucket by a link, which changes in one step."""

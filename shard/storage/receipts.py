@@ -13,14 +13,14 @@ from memshard.shard.storage.tables import NAME_BYTES, RECEIPTS, TIME, Range
 
 LIFETIME_S = DAY_S
 # A receipt is filed this much early, so that a shard whose clock is behind still finds it.
-_SKEW_S = 600.0
+SKEW_S = 600.0
 _DAY_BYTES = 3
 
 
 def encode(
     keyring: Keyring, name: bytes, request_id: bytes, payload: bytes, now: float
 ) -> tuple[bytes, bytes]:
-    key = _day_prefix(_day(now - _SKEW_S)) + name + keyring.hash_request(request_id)
+    key = _day_prefix(_day(now - SKEW_S)) + name + keyring.hash_request(request_id)
     return key, keyring.receipts.seal(key, TIME.pack(now) + payload)
 
 
@@ -31,7 +31,7 @@ def decode(keyring: Keyring, key: bytes, sealed: bytes, now: float) -> bytes | N
 
 def live_prefixes(now: float) -> tuple[bytes, ...]:
     """The days that can hold a receipt which still counts, newest first."""
-    return _prefixes(_day(now), _day(now - LIFETIME_S - _SKEW_S))
+    return _prefixes(_day(now), _day(now - LIFETIME_S - SKEW_S))
 
 
 def expired(now: float) -> Range:
@@ -54,7 +54,7 @@ def _prefixes(newest: int, oldest: int) -> tuple[bytes, ...]:
 
 
 def _day(time: float) -> int:
-    return int(time // DAY_S) if time > 0 else 0
+    return int(time // LIFETIME_S) if time > 0 else 0
 
 
 def _day_prefix(day: int) -> bytes:
