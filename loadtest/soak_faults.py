@@ -29,8 +29,10 @@ _ADMIN_KEY = "dummy-key-of-the-soak-operator"
 # Receipts would outlast the run, and never be seen to go. Their lifetime is no setting, because
 # stored keys depend on it. Here they last as long as a call is retried.
 _SHORT_RECEIPTS = f"""
-from memshard.shard.storage import receipts
-receipts.LIFETIME_S, receipts.SKEW_S = {PATIENCE_S}, 1
+import sys
+if "--shard-name" in sys.orig_argv:
+    from memshard.shard.storage import receipts
+    receipts.LIFETIME_S, receipts.SKEW_S = {PATIENCE_S}, 1
 """
 
 
