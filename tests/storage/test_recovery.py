@@ -267,6 +267,8 @@ async def test_a_bucket_outage_stops_no_hot_scope_shows_in_stats_and_is_caught_u
 async def test_a_snapshot_uploads_only_new_files_also_after_a_restart(lab):
     storage = await lab.open()
     await write(storage, "ana", {b"big": os.urandom(500_000)})
+    # Otherwise RocksDB may rewrite that file of its own accord, as one of four in its first level.
+    await storage._store.compact()
     await storage.snapshot()
     await storage.close()
     storage = await lab.open()
