@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import resources
 from typing import Literal, Self, TypeVar
 
@@ -89,17 +90,27 @@ class _RuleFile(msgspec.Struct, forbid_unknown_fields=True):
     phrase: list[Rule]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Pattern:
+    """Compiled on first use: all of them at once would be a third of a shard's start-up."""
+
     rule: Rule
-    regex: re.Pattern[str]
-    unless: re.Pattern[str] | None
+    source: str
+    unless_source: str
     reader: str
     """How the object is read: one of rule_objects' readers, "listed", or "" for none."""
     negative: bool
     """It is written with "not", and matches only a denied clause."""
     initials: str
     """The letters that a match can open with. Empty if that is not plain from the pattern."""
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        return re.compile(self.source)
+
+    @cached_property
+    def unless(self) -> re.Pattern[str] | None:
+        return re.compile(self.unless_source) if self.unless_source else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,14 +231,14 @@ class _Compiler:
         return Pattern(
             rule,
             self._expand(text + closing),
-            self._expand(rf" (?:{rule.unless})(?!\S)") if rule.unless else None,
+            self._expand(rf" (?:{rule.unless})(?!\S)") if rule.unless else "",
             reader,
             negative,
             "".join(words[0] for words in opening[1].strip("()").split("|")) if opening else "",
         )
 
-    def _expand(self, text: str) -> re.Pattern[str]:
-        return re.compile(re.sub(r"\{([a-z_]+)\}", lambda name: self._macros[name[1]], text))
+    def _expand(self, text: str) -> str:
+        return re.sub(r"\{([a-z_]+)\}", lambda name: self._macros[name[1]], text)
 
 
 def _any_of(words: list[str]) -> str:

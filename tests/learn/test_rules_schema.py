@@ -137,3 +137,11 @@ def test_a_month_before_the_thirty_first_is_the_shorter_months_last_day():
 @pytest.mark.parametrize("text", ["", "I may go", "2025-02-30", "room 2019"])
 def test_text_without_a_valid_date_resolves_to_none(text):
     assert resolve(text, AT) is None
+
+
+def test_every_rule_compiles():
+    book = RuleBook.load(Schema.load())
+    groups = [each for by_initial in book.clauses.values() for each in by_initial.values()]
+    for pattern in (it for group in (*groups, *book.phrases.values()) for it in group):
+        assert pattern.regex.pattern == pattern.source
+        assert bool(pattern.unless) == bool(pattern.rule.unless)
