@@ -28,7 +28,7 @@ from memshard.shard.recall.vectors import add_to, dot
 # The table was trained so that its leading columns work alone; 128 rank as well as all 256.
 DIMENSIONS = 128
 # Few enough for a two-digit Python int, and enough to put collisions out of reach.
-KEY_BITS = 60
+_KEY_BITS = 60
 # Raise this with any change to folding, the word lists or what an index packs.
 _LAYOUT = 9
 _TABLE_FILE = "wordllama/weights/l2_supercat_256.safetensors"
@@ -159,9 +159,6 @@ class Lexicon:
         """Every word and phrase of the text, in order."""
         return list(chain.from_iterable(map(self._chunks.__getitem__, text.split())))
 
-    def words(self, text: str) -> list[str]:
-        return [word.text for word in self.analyse(text) if word.text]
-
     def query(self, text: str) -> Query:
         if len(text) > 2 * _QUERY_END_CHARS:
             text = f"{text[:_QUERY_END_CHARS]} {text[-_QUERY_END_CHARS:]}"
@@ -274,4 +271,4 @@ def _asks_amount(words: list[str]) -> bool:
 
 
 def _key(stem: str) -> int:
-    return int.from_bytes(hashlib.blake2b(stem.encode(), digest_size=8).digest()) >> 64 - KEY_BITS
+    return int.from_bytes(hashlib.blake2b(stem.encode(), digest_size=8).digest()) >> 64 - _KEY_BITS

@@ -88,7 +88,7 @@ def test_date_with_no_messages_near_it_is_matched_as_words(lexicon):
 )
 def test_period_is_read_from_the_query(lexicon, query, first, last):
     expected = tuple(day_number(date.fromisoformat(day)) for day in (first, last))
-    assert named_period(lexicon.words(query), AT.timestamp()) == expected
+    assert named_period(lexicon.query(query).words, AT.timestamp()) == expected
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_period_is_read_from_the_query(lexicon, query, first, last):
     ["may I ask", "order 2019", "my last name", "long ago", "what to cook today", "ask Jan"],
 )
 def test_words_that_only_look_like_dates_name_no_period(lexicon, query):
-    assert named_period(lexicon.words(query), AT.timestamp()) is None
+    assert named_period(lexicon.query(query).words, AT.timestamp()) is None
 
 
 @pytest.mark.parametrize("now", [-62135596800.0, 253402300799.0])
